@@ -1,0 +1,106 @@
+"""What the networks see, in training and in use: a plane in one orientation, pixel size and intensity range."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.segmentation.network import STRIDE
+
+PIXEL_MM = 1.8
+CANVAS_SIZE = 224
+MAX_FIELD_OF_VIEW_MM = 1500
+
+# Any direction serves to rank a plane's axes, as long as scanners have no reason to put an axis at right angles to it.
+REFERENCE_DIRECTION = np.array([0.8317, 0.4793, 0.2803])
+
+
+def affine_of(image: PlaneImage) -> Floats:
+    return image.affine.cpu().numpy()
+
+
+def _regridded(image: PlaneImage, pixels: Tensor, axes: Floats, origin: Floats) -> PlaneImage:
+    """``pixels`` on a grid whose ``axes`` (2, 2; columns) and ``origin`` (2,) are given in the image's pixels."""
+    change = np.eye(4)
+    change[:2, :2], change[:2, 3] = axes, origin
+    return PlaneImage(image.view, image.affine.new_tensor(affine_of(image) @ change), pixels)
+
+
+def reorient(image: PlaneImage) -> PlaneImage:
+    """The same pixels, in the one of their eight storage orders that the plane's place in the world singles out."""
+    along = REFERENCE_DIRECTION @ geometry.unit(affine_of(image)[:3, :2].T).T
+    backwards = along < 0
+    pixels = image.pixels.flip([1 + axis for axis in (0, 1) if backwards[axis]])
+    axes = np.diag(np.where(backwards, -1.0, 1.0))
+    origin = backwards * (np.array(pixels.shape[1:]) - 1.0)
+    if abs(along[1]) > abs(along[0]):
+        pixels, axes = pixels.transpose(1, 2), axes[:, ::-1]
+    return _regridded(image, pixels.contiguous(), axes, origin)
+
+
+def resample(image: PlaneImage, pixel_mm: float = PIXEL_MM) -> PlaneImage:
+    """The same field of view in pixels of about ``pixel_mm``. Pixels within 3% of that are spared the blur."""
+    shape, spacing = np.array(image.pixels.shape[1:]), geometry.pixel_spacing(affine_of(image))
+    if (shape * spacing).max() > MAX_FIELD_OF_VIEW_MM:
+        raise StudyError(
+            f"A {image.view} image is {(shape * spacing).max():.0f} mm wide, over the limit of "
+            f"{MAX_FIELD_OF_VIEW_MM} mm; check the pixel spacing in its header.",
+            "field of view too large",
+        )
+    if np.allclose(spacing, pixel_mm, rtol=0.03):
+        return image
+    # Not 0.5, where common spacings land exactly and a header's last digit would decide.
+    size = np.maximum(shape * spacing / pixel_mm + 0.49, 1).astype(int)
+    step = shape / size
+    skips_pixels = bool(step.max() > 1.9)
+    pixels = functional.interpolate(image.pixels[None], size.tolist(), mode="bilinear", antialias=skips_pixels)[0]
+    return _regridded(image, pixels, np.diag(step), (step - 1) / 2)
+
+
+def scale_intensity(pixels: Tensor) -> Tensor:
+    """Each frame's 1st to 99th percentile as 0 to 1, clipped. A constant frame, or one of plain noise, becomes 0."""
+    values = pixels.flatten(1)
+    tail = values.shape[1] // 100 + 1
+    low = values.topk(tail, largest=False, sorted=False).values.amax(1)[:, None, None]
+    high = values.topk(tail, sorted=False).values.amin(1)[:, None, None]
+    scaled = (pixels - low).div_(high - low).nan_to_num_(0).clamp_(0, 1)
+    return scaled.mul_(_shows_structure(scaled)[:, None, None])
+
+
+def _shows_structure(pixels: Tensor) -> Tensor:
+    """Per frame, whether points 5 mm apart are alike along both axes. Anatomy correlates by over 0.6, noise by 0."""
+    points = pixels[:, ::3, ::3]
+    points = points - points.mean((1, 2), keepdim=True)
+    down, across = (points[:, 1:] * points[:, :-1]).mean((1, 2)), (points[..., 1:] * points[..., :-1]).mean((1, 2))
+    return torch.minimum(down, across) > 0.15 * points.square().mean((1, 2))
+
+
+def standardize(image: PlaneImage) -> PlaneImage:
+    """The image reoriented, resampled to 1.8 mm and scaled to 0–1."""
+    image = resample(reorient(replace(image, pixels=image.pixels.float())))
+    return replace(image, pixels=scale_intensity(image.pixels))
+
+
+def pad_widths(length: int, size: int = CANVAS_SIZE, multiple: int = STRIDE) -> tuple[int, int]:
+    """The zeros before and after an axis that centre it in at least ``size`` pixels, and a whole ``multiple``."""
+    extra = -(-max(length, size) // multiple) * multiple - length
+    return extra // 2, extra - extra // 2
+
+
+def zero_pad(image: PlaneImage) -> PlaneImage:
+    """The image centred in at least 224×224 pixels. Nothing is ever cut off."""
+    first, second = (pad_widths(length) for length in image.pixels.shape[1:])
+    pixels = functional.pad(image.pixels, (*second, *first))
+    return _regridded(image, pixels, np.eye(2), -np.array([first[0], second[0]], dtype=float))
+
+
+def pixel_map(source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The matrix (2, 2) and offset (2,) from one plane's pixel coordinates to those of their shadow on another."""
+    mapping = np.linalg.pinv(target[:3, :2]) @ np.column_stack([source[:3, :2], source[:3, 3] - target[:3, 3]])
+    return mapping[:, :2], mapping[:, 2]

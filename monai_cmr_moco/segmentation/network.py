@@ -1,0 +1,88 @@
+"""The 17-layer fully convolutional network of Sinclair et al. (2017)."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+STRIDE = 16
+"""The network's coarsest step in pixels. The sides of its input are multiples of this."""
+
+
+class ConvBlock(nn.Module):
+    """Convolution, batch normalisation and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, size: int = 3) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.norm(self.conv(features)).relu_()
+
+
+class FCN(nn.Module):
+    """Images (N, 1, X, Y) to logits (N, 3, X, Y) of background, blood pool and myocardium.
+
+    Layers are named as in the paper's Fig. 1.
+
+    Args:
+        literal: Concatenate the five up-sampled maps into 320 channels, as the paper draws it. By default C15 and the
+            convolution of C16, which are linear and 1×1, are folded together and applied before the up-sampling.
+            That is the same function of the same weights, in a fraction of the time and memory.
+
+    Example:
+        >>> FCN()(torch.zeros(1, 1, 224, 224)).shape
+        torch.Size([1, 3, 224, 224])
+    """
+
+    def __init__(self, literal: bool = False) -> None:
+        super().__init__()
+        self.literal = literal
+        self.c1, self.c2 = ConvBlock(1, 16), ConvBlock(16, 16)
+        self.c3, self.c4 = ConvBlock(16, 32, stride=2), ConvBlock(32, 32)
+        self.c5, self.c6, self.c7 = ConvBlock(32, 64, stride=2), ConvBlock(64, 64), ConvBlock(64, 64)
+        self.c8, self.c9, self.c10 = ConvBlock(64, 128, stride=2), ConvBlock(128, 128), ConvBlock(128, 128)
+        self.c11, self.c12, self.c13 = ConvBlock(128, 256, stride=2), ConvBlock(256, 256), ConvBlock(256, 256)
+        self.c14a, self.c14b, self.c14c = ConvBlock(16, 64), ConvBlock(32, 64), ConvBlock(64, 64)
+        self.c14d, self.c14e = ConvBlock(128, 64), ConvBlock(256, 64)
+        self.c15 = nn.Conv2d(320, 64, 1)
+        self.c16 = ConvBlock(64, 64, size=1)
+        self.c17 = nn.Conv2d(64, 3, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        a = self.c2(self.c1(images))
+        b = self.c4(self.c3(a))
+        c = self.c7(self.c6(self.c5(b)))
+        d = self.c10(self.c9(self.c8(c)))
+        e = self.c13(self.c12(self.c11(d)))
+        maps = [self.c14a(a), self.c14b(b), self.c14c(c), self.c14d(d), self.c14e(e)]
+        return self.c17(self._literal_head(maps) if self.literal else self._folded_head(maps))
+
+    def _literal_head(self, maps: list[Tensor]) -> Tensor:
+        enlarged = [maps[0]] + [_enlarge(maps[level], level) for level in range(1, len(maps))]
+        return self.c16(self.c15(torch.cat(enlarged, dim=1)))
+
+    def _folded_head(self, maps: list[Tensor]) -> Tensor:
+        weights = (self.c16.conv.weight.flatten(1) @ self.c15.weight.flatten(1))[:, :, None, None].chunk(5, dim=1)
+        bias = self.c15.bias
+        assert bias is not None
+        total = functional.conv2d(maps[0], weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
+        for level in range(1, len(maps)):
+            total += _enlarge(functional.conv2d(maps[level], weights[level]), level)
+        return self.c16.norm(total).relu_()
+
+
+def _enlarge(features: Tensor, level: int) -> Tensor:
+    return functional.interpolate(features, scale_factor=float(2**level), mode="bilinear", align_corners=False)
+
+
+def for_inference(network: nn.Module) -> nn.Module:
+    """A frozen copy that gives the same logits sooner: each normalisation is folded into its convolution."""
+    network = deepcopy(network).eval()
+    for block in list(network.modules()):
+        if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
+            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
