@@ -1,0 +1,6 @@
+"""Aligners: they take a study's sections and return shifts. They move no pixels and write no files."""
+
+from monai_cmr_moco.alignment.intersection import intersect
+from monai_cmr_moco.alignment.methods import METHODS, Method, align, align_studies
+
+__all__ = ["METHODS", "Method", "align", "align_studies", "intersect"]

@@ -1,0 +1,58 @@
+"""How far apart two planes' contours are, along the line in which the planes cross."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import Contours
+
+
+@dataclass(frozen=True, eq=False)
+class Crossings:
+    """For each pair of planes, each border and each end of their common line: (S, frames, P, P, 2, 2).
+
+    Attributes:
+        gaps: How far in mm the first plane's border lies outside the second's.
+        found: Whether the first plane's border meets the line there.
+    """
+
+    gaps: Tensor
+    found: Tensor
+
+    @property
+    def matched(self) -> Tensor:
+        """Whether both borders meet the line, so that the gap means something."""
+        return self.found & self.found.transpose(2, 3).flip(-1)
+
+
+def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Crossings:
+    """The crossings once the planes have moved by ``shifts`` (S, P, 3)."""
+    studies, frames, planes, borders, count = contours.valid.shape
+    shape = (studies, frames, planes, planes, borders, count)
+    # Positions relative to the heart, which single precision holds well.
+    middle = contours.middles[:, :1, :1]
+    points = (contours.points + (shifts[:, None] - middle)[..., None, None, :]).float().flatten(3, 4)
+    levels = (batch.normals * (batch.origins + shifts - middle[:, 0])).sum(-1).float()
+    normals = batch.normals.float()
+    heights = (normals[:, None, None] @ points.mT - levels[:, None, None, :, None]).view(shape)
+
+    # A closed contour passes the other plane going up and going down, at opposite ends of the line.
+    above = heights.sign()
+    turns = above.roll(-1, -1) - above
+    (rises, rising), (falls, falling) = turns.max(-1), turns.min(-1)
+    before = torch.stack([rising, falling], -1)
+    ends = torch.cat([before, (before + 1) % count], -1)
+    lines = normalize(torch.linalg.cross(normals[:, :, None], normals[:, None]), dim=-1)
+    places = (lines[:, None] @ points.mT).view(shape).gather(-1, ends)
+    height = heights.gather(-1, ends)
+    share = (height[..., :2] / (height[..., :2] - height[..., 2:])).nan_to_num(0, 0, 0)
+    place = torch.lerp(places[..., :2], places[..., 2:], share)
+    valid = contours.valid[:, :, :, None].expand(shape).gather(-1, ends)
+    found = valid[..., :2] & valid[..., 2:] & ((rises > 0) & (falls < 0) & batch.oblique[:, None, ..., None])[..., None]
+
+    # Rays turn about the normal, so a contour rises at the same end of every line; the other plane's line is reversed.
+    outwards = place * place.new_tensor([-1, 1])
+    return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found)

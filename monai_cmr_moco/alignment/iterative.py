@@ -1,0 +1,156 @@
+"""The paper's registration (Sinclair et al. 2017, Eq. 2-5): each plane in turn, to the others held still."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, normalize, pad
+
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.intersection import Intersection, trace
+from monai_cmr_moco.alignment.similarity import nmi_slope, ssd_slope
+
+Slope = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+SSD_SWEEPS: Final = 20
+NMI_SWEEPS: Final = 5
+FIRST_STEP_MM: Final = 1.5
+LAST_STEP_PIXELS: Final = 0.2
+MOST_STEPS: Final = 20
+
+
+def register_labels(batch: PlaneBatch, crossing: Tensor) -> Tensor:
+    """The shifts (S, P, 3) by the sum of squared differences of labels. ``crossing`` (S, P, P) says which pairs count."""
+    return _sweep(batch, batch.labels.float(), crossing, ssd_slope, SSD_SWEEPS)
+
+
+def register_images(batch: PlaneBatch, crossing: Tensor) -> Tensor:
+    """The shifts (S, P, 3) by normalised mutual information of the intensities around the heart."""
+    assert batch.images is not None
+    inside = [torch.arange(size, device=crossing.device) < batch.sizes[..., axis, None] for axis, size in
+              enumerate(batch.images.shape[-2:])]  # fmt: skip
+    window = inside[0][..., None, :, None] & inside[1][..., None, None, :]
+    pixels = batch.images.masked_fill(~window, torch.nan).flatten(2)
+    low, high = pixels.nanquantile(pixels.new_tensor([0.01, 0.99]), dim=2)[..., None, None, None]
+    scaled = ((batch.images - low) / (high - low)).nan_to_num(0).clamp(0, 1)
+    return _sweep(batch, scaled, crossing, nmi_slope, NMI_SWEEPS)
+
+
+@dataclass(frozen=True, eq=False)
+class _Turn:
+    """The T planes of each study that move at once, because none of them sees another, and the O that they may see.
+
+    Attributes:
+        planes: (S, T), their positions in the batch.
+        others: (S, O), likewise.
+        moves: (S, T), false for padding.
+        fields: (S * T, 3 * frames, X, Y): their pixels, and the slopes of those along each axis.
+        other_pixels: (S, O, frames, X, Y).
+        other_sizes: (S, T, O, 2), zero where the two do not cross.
+    """
+
+    planes: Tensor
+    others: Tensor
+    moves: Tensor
+    fields: Tensor
+    other_pixels: Tensor
+    other_sizes: Tensor
+
+
+def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, slope: Slope, most_sweeps: int) -> Tensor:
+    studies = torch.arange(len(pixels), device=pixels.device)[:, None]
+    turns = _turns(batch, pixels, crossing)
+    lines, held_to_line = _single_view_lines(batch, crossing)
+    # Moves are counted in whole pixels along two directions: the plane's axes, or the line and nothing.
+    directions = torch.where(held_to_line[..., None, None], pad(lines[..., None], (0, 1)), torch.eye(2).to(lines))
+    strides = batch.axes @ directions
+    first_steps = FIRST_STEP_MM / batch.spacings.mean(-1, keepdim=True)
+
+    affines, inverses = batch.affines.clone(), torch.linalg.inv(batch.affines)[..., :3, :]
+    totals = torch.zeros_like(lines)
+    visited = [totals.clone()]
+    running = torch.ones_like(studies, dtype=torch.bool)
+    for _ in range(most_sweeps):
+        for turn in turns:
+            own, others = (studies, turn.planes), (studies, turn.others)
+            shifts = (strides @ totals[..., None])[..., 0]
+            affines[..., :3, 3] = batch.origins + shifts
+            to_others = inverses[others]
+            to_others[..., 3] -= (to_others[..., :3] @ shifts[others][..., None])[..., 0]
+            to_others = (to_others[:, None] @ affines[own][:, :, None]).float()
+            seen = trace(to_others, batch.sizes[own], turn.other_pixels, turn.other_sizes, max(pixels.shape[-2:]))
+            step = first_steps[own] * (turn.moves & running)[..., None]
+            totals[own] += _descend(turn.fields, seen, directions[own], step, slope).round()
+        # Eq. 3 ends the sweeps when nothing moved. Returning to any earlier state ends them too: it is a cycle.
+        running &= ~(torch.stack(visited) == totals).flatten(2).all(2).any(0)[:, None]
+        if not running.any():
+            break
+        visited.append(totals.clone())
+    return (strides @ totals[..., None])[..., 0]
+
+
+def _turns(batch: PlaneBatch, pixels: Tensor, crossing: Tensor) -> list[_Turn]:
+    """The stack, then each long-axis plane. Slices never see each other, so moving them at once changes nothing."""
+    studies = torch.arange(len(pixels), device=pixels.device)[:, None]
+    crosses = crossing.any(-1)
+    long_axis = batch.long_axis & crosses
+    numbers = long_axis.cumsum(1) * long_axis
+    turns = []
+    for members in [batch.short_axis & crosses, *(numbers == n + 1 for n in range(int(numbers.max())))]:
+        planes, others = _positions(members), _positions((crossing & members[..., None]).any(1))
+        own = pixels[studies, planes].flatten(0, 1)
+        pairs = crossing[studies[..., None], planes[..., None], others[:, None]]
+        turns.append(
+            _Turn(
+                planes=planes,
+                others=others,
+                moves=members[studies, planes],
+                fields=torch.cat([own, *torch.gradient(own, dim=(2, 3))], 1),
+                other_pixels=pixels[studies, others],
+                other_sizes=batch.sizes[studies, others][:, None] * pairs[..., None],
+            )
+        )
+    return turns
+
+
+def _positions(chosen: Tensor) -> Tensor:
+    """The positions of each study's ``chosen`` (S, P) planes, padded with those of other planes."""
+    return chosen.byte().argsort(dim=1, descending=True, stable=True)[:, : int(chosen.sum(1).max())]
+
+
+def _single_view_lines(batch: PlaneBatch, crossing: Tensor) -> tuple[Tensor, Tensor]:
+    """The unit direction (S, P, 2), in pixels, in which the long axis crosses each slice, and which (S, P) keep to it.
+
+    One long-axis view says nothing about a shift across it, and a slice that is free to go there wanders off.
+    """
+    long_axis = batch.long_axis & crossing.any(-1)
+    several_views = (batch.oblique & long_axis[:, None] & long_axis[..., None]).flatten(1).any(1, keepdim=True)
+    normal = batch.normals.take_along_dim(long_axis.byte().argmax(1)[:, None, None], 1)
+    per_row, per_column = (normal[..., None] * batch.axes).sum(-2).unbind(-1)
+    return normalize(torch.stack([-per_column, per_row], -1), dim=-1), batch.short_axis & ~several_views
+
+
+def _descend(fields: Tensor, seen: Intersection, directions: Tensor, step: Tensor, slope: Slope) -> Tensor:
+    """Gradient descent on each plane's translation (S, T, 2), halving its step whenever the gradient turns back."""
+    count = len(fields)
+    directions, step = directions.flatten(0, 1).float(), step.reshape(count, 1, 1).float()
+    scale = 2 / (fields.new_tensor(fields.shape[-2:]) - 1)
+    grid = (seen.pixels.flatten(0, 1) * scale - 1).flip(-1)
+    # Moving the plane forwards is sampling it further back.
+    grid_per_move = -(directions.mT * scale).flip(-1)
+    reference, weights = seen.values.flatten(0, 1), seen.defined.view(count, 1, -1).float()
+    frames = reference.shape[1]
+
+    move = heading = fields.new_zeros(count, 1, 2)
+    for _ in range(MOST_STEPS):
+        sampled = grid_sample(fields, (grid + move @ grid_per_move)[:, None], align_corners=True)[:, :, 0]
+        slopes = slope(sampled[:, :frames], reference, weights).view(count, 1, -1)
+        downhill = normalize(slopes @ sampled[:, frames:].view(count, 2, -1).mT @ directions, dim=-1)
+        step = torch.where(downhill @ heading.mT > 0, step, step / 2) if heading is not move else step
+        step = step * (step > LAST_STEP_PIXELS / 2)
+        move, heading = torch.addcmul(move, step, downhill), downhill
+        if not step.any():
+            break
+    return move.view(*seen.defined.shape[:2], 2)
