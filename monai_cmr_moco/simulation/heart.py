@@ -58,7 +58,7 @@ class Heart:
         apical = np.clip(-points[2] / np.float32(self.ventricle.length), 0, 1)
 
         surface = np.minimum(left, np.minimum.reduce(cavities) - _THIN_WALL_MM)
-        fat = surface - np.maximum(self.fat_mm + 1.8 * patches, 0)
+        fat = surface - np.maximum(self.fat_mm + 1.5 * patches, 0.8)
         image = paint(background, fat - 1.5, 0.6 * self.muscle)  # the pericardium
         image = paint(image, fat, 1.05)
         image = paint(image, surface, self.muscle)

@@ -53,6 +53,8 @@ class Breathing:
             raise MocoError(f"The motion must be from 0 to {_MAX_MOTION_MM:g} mm, not {self.motion_mm}.")
         if not 0 <= self.rotation_degrees <= 30:
             raise MocoError(f"The rotation must be from 0 to 30 degrees, not {self.rotation_degrees}.")
+        if not 0 <= self.scatter <= 10:
+            raise MocoError(f"The scatter must be from 0 to 10, not {self.scatter}.")
         if self.slices_per_hold < 1:
             raise MocoError(f"A breath-hold must cover at least one slice, not {self.slices_per_hold}.")
         if self.direction is not None and (len(self.direction) != 3 or not 0 < np.linalg.norm(self.direction) < np.inf):
@@ -66,8 +68,8 @@ class Breathing:
         direction = unit(usual if self.direction is None else self.direction)
         hinge = unit(rng.normal((1, 0, 0), 0.35))
         draws = rng.normal(size=(len(views), 4))
-        stack = [position for position, view in enumerate(views) if view == "sa"]
-        draws[stack] = draws[np.repeat(stack[:: self.slices_per_hold], self.slices_per_hold)[: len(stack)].astype(int)]
+        stack = np.flatnonzero([view == "sa" for view in views])
+        draws[stack] = draws[stack[np.arange(len(stack)) // self.slices_per_hold * self.slices_per_hold]]
 
         depths = draws[:, :1]
         displacements = self.motion_mm * (depths * direction + self.scatter * draws[:, 1:])

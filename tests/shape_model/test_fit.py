@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.metrics.shape_model import fit_shape_model
+from monai_cmr_moco.section import Section
+from monai_cmr_moco.simulation import DISEASES, simulate_study
+from tests.shape_model.shapes import POSE, half_ellipsoid, half_ellipsoid_ml, random_shifts
+
+
+@pytest.mark.parametrize(
+    ("radii", "wall", "gap"),
+    [((24, 27, 80), 8, 10), ((17, 19, 75), 17, 10), ((38, 40, 95), 6, 10), ((13, 14, 45), 5, 6), ((24, 27, 80), 8, 16)],
+    ids=["normal", "thick", "dilated", "child", "wide gaps"],
+)
+def test_volume_and_mass_of_half_an_ellipsoid(radii, wall, gap):
+    fit = fit_shape_model(half_ellipsoid(radii, wall, gap=gap))
+    cavity = half_ellipsoid_ml(radii)
+    assert fit.volume_ml == pytest.approx(cavity, rel=0.03)
+    assert fit.mass_g == pytest.approx(1.05 * (half_ellipsoid_ml(np.add(radii, wall)) - cavity), rel=0.05)
+    assert fit.dice > 0.92
+
+
+@pytest.mark.parametrize("disease", [None, *DISEASES])
+def test_volume_and_mass_of_simulated_hearts(disease):
+    simulated = simulate_study(11, motion_mm=0, disease=disease, labels_only=True)
+    grid = np.mgrid[-70:70:2.0, -70:70:2.0, -125:20:2.0].reshape(3, -1).astype(np.float32)
+    cavity, whole, below_valve = np.array(simulated.subject.heart.ventricle.borders(grid)) < 0
+    fit = fit_shape_model(simulated.sections())
+    assert fit.volume_ml == pytest.approx(np.sum(cavity & below_valve) * 0.008, rel=0.06)
+    assert fit.mass_g == pytest.approx(np.sum(whole & ~cavity & below_valve) * 0.008 * 1.05, rel=0.08)
+
+
+def test_dice_falls_as_slices_are_shifted():
+    scores = [fit_shape_model(half_ellipsoid(shifts=random_shifts(0, sd_mm))).dice for sd_mm in (0, 1, 2, 4)]
+    assert np.all(np.diff(scores) < -0.02)
+    assert scores[-1] < 0.78
+
+
+def test_the_true_correction_restores_dice():
+    aligned = simulate_study(1, motion_mm=5, labels_only=True).aligned()
+    after = fit_shape_model(aligned.correction.apply(aligned.sections)).dice
+    assert after > 0.9 > 0.82 > fit_shape_model(aligned.sections).dice
+
+
+@given(st.floats(0, 2 * np.pi))
+def test_rotation_about_the_long_axis_is_free(turn):
+    fit = fit_shape_model(half_ellipsoid((21, 30, 80), turn=turn))
+    assert fit.dice > 0.92
+    rim = nib.affines.apply_affine(np.linalg.inv(POSE), fit.mesh.vertices[:48])
+    widest = np.linalg.svd(rim[:, :2] - rim[:, :2].mean(axis=0))[2][0]
+    assert abs(widest @ [-np.sin(turn), np.cos(turn)]) > 0.95
+
+
+def test_storage_order_does_not_matter():
+    sections = [s for s in simulate_study(2, disease="aneurysm", labels_only=True).sections() if s.view == "sa"]
+    stored = [replace(s, affine=s.affine[:, [1, 0, 2, 3]], labels=s.labels.mT) for s in reversed(sections)]
+    first, second = fit_shape_model(sections), fit_shape_model(stored)
+    assert (second.dice, second.volume_ml) == pytest.approx((first.dice, first.volume_ml), rel=0.002)
+
+
+def test_a_stray_blob_does_not_drag_the_model():
+    sections = half_ellipsoid()
+    clean = fit_shape_model(sections)
+    sections[3].labels[0, 92:100, 30:38] = 1
+    assert np.abs(fit_shape_model(sections).mesh.vertices.mean(axis=0) - clean.mesh.vertices.mean(axis=0)).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda sections: [],
+        lambda sections: sections[2:4],
+        lambda sections: [sections[3]] * 5,
+        lambda sections: [replace(s, labels=s.labels.clamp(max=1)) for s in sections],
+        lambda sections: [replace(s, labels=2 * s.labels.clamp(max=1)) for s in sections],
+    ],
+    ids=["no slices", "two slices", "one position", "no myocardium", "no cavity"],
+)
+def test_too_little_of_a_ventricle_is_refused(spoil):
+    with pytest.raises(StudyError, match="The shape model needs"):
+        fit_shape_model(spoil(half_ellipsoid()))
+
+
+def test_unseen_acdc_hearts_get_the_volume_and_mass_of_their_labels(data):
+    for path in sorted(data.glob("validation/sa/acdc*_ED_label.nii.gz")):
+        image = nib.load(path)
+        labels = torch.tensor(np.asarray(image.dataobj), dtype=torch.uint8).permute(2, 0, 1)[:, None]
+        sections = [
+            Section("sa", torch.tensor(geometry.slice_affine(image.affine, k)), s) for k, s in enumerate(labels)
+        ]
+        _, cavity, muscle = labels.ravel().bincount().numpy() * abs(np.linalg.det(image.affine)) / 1000
+        fit = fit_shape_model(sections)
+        assert (fit.volume_ml, fit.mass_g) == pytest.approx((cavity, 1.05 * muscle), rel=0.07)
