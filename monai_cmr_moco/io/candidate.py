@@ -1,0 +1,76 @@
+"""A plane as it is found, before it is settled whether it is used and which view it shows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.study import LeftOut, Plane, View
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate(Plane):
+    """A plane with what its files say about it. Its view and index are provisional unless they are given.
+
+    Attributes:
+        series: The same for the planes of one series or file.
+        order: Sorts planes by when they were acquired, as far as is known.
+        view_is_given: Whether a standard file name or the user gave the view.
+        index_is_given: Whether the index is a stack file's third index, or stands in a standard file name.
+        is_kept: Whether the user asked for it, so that nothing may leave it out.
+        hint: The view that its description suggests.
+        patient: Equal for the planes of one patient. Never shown.
+        exam: Equal for the planes of one study and frame of reference. Never shown.
+        under_stress: Whether its description speaks of stress.
+        beat_ms: The length of its heartbeat, where the files state it.
+        no_position: What to raise if it is to be related to other files: its own gives only a spacing.
+        damage: What to raise if it is used: one of its files is broken.
+    """
+
+    series: str = field(default="", repr=False)
+    order: int = 0
+    view_is_given: bool = False
+    index_is_given: bool = False
+    is_kept: bool = False
+    hint: View | None = None
+    patient: str = field(default="", repr=False)
+    exam: str = field(default="", repr=False)
+    under_stress: bool = False
+    beat_ms: float | None = None
+    no_position: StudyError | None = None
+    damage: StudyError | None = None
+
+    @property
+    def centre(self) -> Floats:
+        return geometry.pixel_to_world(self.affine, [(self.shape[0] - 1) / 2, (self.shape[1] - 1) / 2])
+
+    @property
+    def is_settled(self) -> bool:
+        return self.view_is_given and self.index_is_given
+
+    def as_plane(self) -> Plane:
+        """The plane, now that it is to be used."""
+        if self.damage:
+            raise self.damage
+        return Plane(**{attribute.name: getattr(self, attribute.name) for attribute in fields(Plane)})
+
+
+@dataclass
+class Findings:
+    """What a reader has found so far."""
+
+    planes: list[Candidate] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def leave_out(self, source: str, reason: str) -> None:
+        self.left_out.append(LeftOut(source, reason))
+
+    def leave_out_by_choice(self, source: str) -> None:
+        self.leave_out(source, "named by --leave-out")
+
+    def drop(self, planes: Iterable[Candidate], reason: str) -> None:
+        """Leave out those of ``planes`` that the user has not asked for."""
+        dropped = [plane for plane in planes if not plane.is_kept]
+        self.planes = [plane for plane in self.planes if plane not in dropped]
+        self.left_out += [LeftOut(plane.source, reason) for plane in dropped]

@@ -1,0 +1,118 @@
+"""Guide points as label planes, so that they are aligned like any other labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.io.choices import Choices
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.guide_points import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, View
+
+_PIXEL_MM: Final = 0.5
+_MARGIN_MM: Final = 15
+_ENDOCARDIUM: Final = ("LV_ENDOCARDIAL",)
+_EPICARDIUM: Final = ("LV_EPICARDIAL", "RV_SEPTUM")  # The septum's right side is the left ventricle's outside.
+_FEWEST_POINTS: Final = 5
+
+
+@dataclass(frozen=True, eq=False)
+class GuidePointCine:
+    """The left ventricle of one slice, filled in from its contours. A frame without a file is empty."""
+
+    files: GuidePointFiles
+    slice_id: int
+    affine: Floats
+    shape: tuple[int, int]
+
+    @property
+    def frame_count(self) -> int:
+        return max(self.files.files) + 1
+
+    def read(self, frames: Sequence[int]) -> NDArray:
+        labels = np.zeros((len(frames), *self.shape), np.uint8)
+        for image, frame in zip(labels, frames, strict=True):
+            points = self.files.points(frame)
+            if points is None:
+                continue
+            inner, outer = (
+                geometry.world_to_pixel(self.affine, points.on(self.slice_id, *contours))
+                for contours in (_ENDOCARDIUM, _EPICARDIUM)
+            )
+            if len(outer) >= _FEWEST_POINTS and len(points.on(self.slice_id, _EPICARDIUM[0])):
+                image[_filled(outer, self.shape)] = MYOCARDIUM
+            if len(inner) >= _FEWEST_POINTS:
+                image[_filled(inner, self.shape)] = BLOOD_POOL
+        return labels
+
+
+def _filled(outline: Floats, shape: tuple[int, int]) -> NDArray:
+    """The pixels inside an outline (points, 2) in any order, all of which its centre can see."""
+    centre = (outline.min(axis=0) + outline.max(axis=0)) / 2
+    corners = (outline - centre) @ [1, 1j]
+    corners = corners[np.argsort(np.angle(corners))]
+    pixels = (np.arange(shape[0]) - centre[0])[:, None] + 1j * (np.arange(shape[1]) - centre[1])
+    following = np.searchsorted(np.angle(corners), np.angle(pixels))
+    start, end = corners[following - 1], corners[following % len(corners)]
+    return (np.conj(end - start) * (pixels - start)).imag > 0
+
+
+def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:
+    """The planes of a folder's guide points."""
+    frames = GuidePointFiles.among(files)
+    info = next((file for file in files if is_slice_info(file.basename)), None)
+    points = frames.points(0)
+    if info is None or points is None:
+        lacking = "GPFile_<frame>.txt" if info else "SliceInfoFile.txt"
+        raise StudyError(f"{files[0].name} has no {lacking} beside it.", "missing geometry")
+    first = frames.files[0].name
+    limits.check_limit(first, max(frames.files), limits.MAX_FRAMES, "frames")
+    affines = read_slice_info(info)
+    limits.check_limit(info.name, len(affines), limits.MAX_PLANES, "planes in one study")
+    if unknown := set(points.slice_ids.tolist()) - set(affines):
+        raise StudyError(f"{first} has points on slice {min(unknown)}, which {info.name} lacks.", "missing geometry")
+    ventricle = points.positions[np.array(["_LV_" in contour for contour in points.contours], dtype=bool)]
+    if not len(ventricle):
+        raise StudyError(f"{first} has no contours of the left ventricle.", "no ventricle")
+    limits.check_limit(first, int(np.ptp(ventricle, axis=0).max()), 400, "mm across the left ventricle")
+
+    stack = [affine for slice_id, affine in affines.items() if len(points.on(slice_id, "SAX_LV_ENDOCARDIAL"))]
+    found = Findings()
+    for slice_id, affine in affines.items():
+        source = f"slice {slice_id}"
+        in_stack = any(abs(geometry.plane_normal(affine) @ geometry.plane_normal(other)) > 0.99 for other in stack)
+        if choices.leaves_out(source):
+            found.leave_out_by_choice(source)
+        elif not in_stack and not len(points.on(slice_id, *_ENDOCARDIUM)) and not choices.keeps(source):
+            found.leave_out(source, "no contour of the left ventricle, as in a right-heart view")
+        else:
+            grid, shape = _fine_grid(affine, ventricle)
+            cine = GuidePointCine(frames, slice_id, grid, shape)
+            view = "sa" if in_stack else _view_by_landmarks(points, slice_id)
+            plane = Candidate(view or "4ch", 0, grid, shape, source, labels=cine, series=source, order=slice_id)
+            found.planes.append(replace(plane, view_is_given=view is not None))
+    return found
+
+
+def _view_by_landmarks(points: GuidePoints, slice_id: int) -> View | None:
+    aortic, tricuspid = (len(points.on(slice_id, valve)) > 0 for valve in ("AORTA_VALVE", "TRICUSPID_VALVE"))
+    return None if aortic == tricuspid else "3ch" if aortic else "4ch"
+
+
+def _fine_grid(affine: Floats, ventricle: Floats) -> tuple[Floats, tuple[int, int]]:
+    """A grid in the plane of ``affine`` that covers the ventricle in every frame."""
+    grid = affine.copy()
+    grid[:3, :2] *= _PIXEL_MM / geometry.pixel_spacing(affine)
+    pixels = geometry.world_to_pixel(grid, ventricle)
+    start = np.floor(pixels.min(axis=0) - _MARGIN_MM / _PIXEL_MM)
+    x, y = np.ceil(pixels.max(axis=0) + _MARGIN_MM / _PIXEL_MM - start)
+    grid[:3, 3] = geometry.pixel_to_world(grid, start)
+    return grid, (int(x), int(y))

@@ -1,0 +1,7 @@
+"""Cine DICOM in any arrangement: classic and enhanced, uncompressed or not."""
+
+from monai_cmr_moco.io.dicom.cine import DicomCine
+from monai_cmr_moco.io.dicom.frames import Frame
+from monai_cmr_moco.io.dicom.series import find_cines
+
+__all__ = ["DicomCine", "Frame", "find_cines"]

@@ -1,0 +1,198 @@
+"""One DICOM file as a list of frames, whether it is classic or enhanced."""
+
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pydicom.datadict import keyword_dict
+from pydicom.dataelem import RawDataElement
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.dicom import kinds
+from monai_cmr_moco.io.dicom.elements import PIXEL_DATA, UNDEFINED_LENGTH, Attributes, DataSet, open_data_set
+from monai_cmr_moco.io.dicom.pixels import PixelData
+from monai_cmr_moco.io.files import StudyFile, damaged, decoding
+
+
+class Series(NamedTuple):
+    """What a file says about its series. Only the number may be shown."""
+
+    uid: str
+    number: int | None
+    patient: str
+    study: str
+    frame_of_reference: str
+    description: str
+
+    @property
+    def source(self) -> str | None:
+        return None if self.number is None else f"series {self.number}"
+
+
+class Pose(NamedTuple):
+    """A frame's grid as DICOM states it, in LPS mm. The spacing is between rows, then between columns."""
+
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One 2D image.
+
+    Attributes:
+        file: The file that holds it.
+        frame_number: Its number from 1 in a multi-frame file, else None.
+        kind: What it is, if not part of a plain cine.
+        stated_count: The number of frames in its cine, where the file states it.
+    """
+
+    file: StudyFile
+    frame_number: int | None
+    series: Series = field(repr=False)
+    instance_uid: str = field(repr=False)
+    acquisition_time: str = field(repr=False)
+    kind: str | None
+    pose: Pose
+    thickness: float | None
+    instance_number: float | None
+    temporal_position: float | None
+    trigger_ms: float | None
+    echo_ms: float | None
+    beat_ms: float | None
+    stated_count: int | None
+    rescale: tuple[float, float]
+    pixel_data: PixelData
+
+    @property
+    def may_be_of_a_cine(self) -> bool:
+        return self.kind in (None, kinds.DERIVED) and self.stated_count != 1
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    """What could be read of a DICOM file.
+
+    Attributes:
+        series: Its series, unless the file breaks off before naming it.
+        kind: What it is, if not part of a plain cine.
+        frames: Its images. There are none in a broken file, or in a report.
+        error: Why it cannot be used, if it is broken.
+    """
+
+    file: StudyFile
+    series: Series | None = field(default=None, repr=False)
+    kind: str | None = None
+    frames: tuple[Frame, ...] = ()
+    error: StudyError | None = None
+
+
+def read_header(file: StudyFile) -> DicomFile | None:
+    """A file's frames without their pixels, or None if it is not DICOM. Only a limit makes this raise."""
+    attributes = Attributes()
+    try:
+        with decoding(file), open_data_set(file) as data_set:
+            if data_set is None:
+                return None
+            attributes.update(data_set.meta)
+            for element in data_set.elements():
+                attributes[tag := int(element.tag)] = element
+                if tag == PIXEL_DATA:
+                    break
+            series = _series(attributes)
+            if kinds.is_other_object(attributes):
+                return DicomFile(file, series, kinds.NOT_MR)
+            frames = _frames(file, data_set, attributes, series)
+            return DicomFile(file, series, frames[0].kind, frames)
+    except StudyError as error:
+        if error.cause == limits.OVER_A_LIMIT:
+            raise
+        # Elements are stored in the order of their tags, so what precedes the last one read is complete.
+        if max(attributes, default=0) <= keyword_dict["SeriesNumber"]:
+            return DicomFile(file, error=error)
+        kind = kinds.NOT_MR if kinds.is_other_object(attributes) else kinds.other_kind(attributes)
+        return DicomFile(file, _series(attributes), kind, error=error)
+
+
+def _series(attributes: Attributes) -> Series:
+    number = attributes.number("SeriesNumber")
+    return Series(
+        uid=attributes.text("SeriesInstanceUID"),
+        number=None if number is None else int(number),
+        patient=attributes.text("PatientID") or attributes.text("PatientName"),
+        study=attributes.text("StudyInstanceUID"),
+        frame_of_reference=attributes.text("FrameOfReferenceUID"),
+        description=attributes.text("SeriesDescription") or attributes.text("ProtocolName"),
+    )
+
+
+def _frames(file: StudyFile, data_set: DataSet, attributes: Attributes, series: Series) -> tuple[Frame, ...]:
+    pixel_data = _pixel_data(file, data_set, attributes)
+    if pixel_data.frames == 1 and attributes.numbers("ImagePositionPatient"):
+        return (_frame(file, None, attributes, series, pixel_data),)
+    for groups in data_set.items(attributes, "SharedFunctionalGroupsSequence")[:1]:
+        attributes = attributes.with_groups(groups)
+    per_frame = data_set.items(attributes, "PerFrameFunctionalGroupsSequence")
+    each = [attributes.with_groups(groups) for groups in per_frame] or [attributes] * pixel_data.frames
+    if len(each) != pixel_data.frames:
+        raise damaged(file)
+    first = 1 if per_frame or len(each) > 1 else None
+    return tuple(_frame(file, first and first + n, frame, series, pixel_data) for n, frame in enumerate(each))
+
+
+def _pixel_data(file: StudyFile, data_set: DataSet, attributes: Attributes) -> PixelData:
+    element = attributes.get(PIXEL_DATA)
+    rows, columns, bits = (int(attributes.number(key) or 0) for key in ("Rows", "Columns", "BitsAllocated"))
+    count = int(attributes.number("NumberOfFrames") or 1)
+    if not isinstance(element, RawDataElement) or min(rows, columns, count) < 1 or bits not in (8, 16, 32):
+        raise damaged(file)
+    limits.check_limit(file.name, count, limits.MAX_FILES, "frames in one file")
+    limits.check_image_size(file.name, (columns, rows), count, bits // 8)
+    photometric = attributes.text("PhotometricInterpretation") or "MONOCHROME2"
+    if element.length != UNDEFINED_LENGTH:  # Compressed data was read to its end mark in passing.
+        length = data_set.stream.seek(0, os.SEEK_END) if data_set.is_deflated else file.size
+        needed = rows * columns * count * bits // 8
+        has_room = element.length <= needed + 256 or not photometric.startswith("MONO")
+        if min(element.length, length - element.value_tell) < needed or not has_room:
+            raise damaged(file)
+    return PixelData(
+        transfer_syntax=data_set.transfer_syntax,
+        offset=element.value_tell,
+        frames=count,
+        rows=rows,
+        columns=columns,
+        bits_allocated=bits,
+        bits_stored=int(attributes.number("BitsStored") or bits),
+        is_signed=attributes.number("PixelRepresentation") == 1,
+        photometric=photometric,
+    )
+
+
+def _frame(file: StudyFile, number: int | None, attributes: Attributes, series: Series, pixels: PixelData) -> Frame:
+    rate = attributes.number("HeartRate")
+    return Frame(
+        file=file,
+        frame_number=number,
+        series=series,
+        instance_uid=attributes.text("SOPInstanceUID"),
+        acquisition_time=attributes.text("AcquisitionTime"),
+        kind=kinds.other_kind(attributes) if pixels.photometric.startswith("MONO") else "a colour image",
+        pose=Pose(
+            attributes.numbers("ImagePositionPatient"),
+            attributes.numbers("ImageOrientationPatient"),
+            attributes.numbers("PixelSpacing"),
+            (pixels.columns, pixels.rows),
+        ),
+        thickness=attributes.number("SliceThickness"),
+        instance_number=attributes.number("InstanceNumber"),
+        temporal_position=attributes.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
+        trigger_ms=attributes.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
+        echo_ms=attributes.number("EffectiveEchoTime", "EchoTime"),
+        beat_ms=attributes.number("RRIntervalTimeNominal", "NominalInterval") or (60_000 / rate if rate else None),
+        stated_count=int(attributes.number("CardiacNumberOfImages") or 0) or None,
+        rescale=(attributes.number("RescaleSlope") or 1.0, attributes.number("RescaleIntercept") or 0.0),
+        pixel_data=pixels,
+    )

@@ -1,0 +1,62 @@
+"""Which DICOM images are not plain cines, by what their headers declare."""
+
+import re
+from functools import lru_cache
+from typing import Final
+
+from pydicom import uid
+
+from monai_cmr_moco.io import names
+from monai_cmr_moco.io.dicom.elements import Attributes
+
+NOT_MR: Final = "not an MR image"
+DERIVED: Final = "a derived series"
+PHASE: Final = "phase images, as of a flow series"
+
+_MR_CLASSES: Final = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+_NOT_MAGNITUDE: Final = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
+_FLOW_TYPES: Final = {"VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "M_PCA", "PCA"}
+_FLOW_SEQUENCE: Final = re.compile(r"_v\d{2,3}|pc[23]d")  # Siemens names its velocity encoding: *fl2d1_v150in.
+_OUR_DERIVATION: Final = "cmr-moco"
+
+# fmt: off
+_EVIDENCE: Final = (
+    "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "ScanningSequence", "SequenceName",
+    "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging", "SeriesDescription", "DerivationDescription",
+)
+# fmt: on
+
+
+def is_other_object(attributes: Attributes) -> bool:
+    """Whether a file is a report, a directory, a screenshot, a CT image, a vendor's own object or the like."""
+    classes = (attributes.text("SOPClassUID"), attributes.text("MediaStorageSOPClassUID"))
+    if any(sop_class in _MR_CLASSES for sop_class in classes):
+        return False
+    # A file that breaks off within its class would seem to be of another; the next element shows that it does not.
+    return bool(attributes.text("MediaStorageSOPInstanceUID") or attributes.text("SOPInstanceUID")) and any(classes)
+
+
+def other_kind(attributes: Attributes) -> str | None:
+    """What an MR image is, if it is not part of a plain cine."""
+    return _other_kind(tuple(map(attributes.text, _EVIDENCE)))
+
+
+@lru_cache(maxsize=256)
+def _other_kind(values: tuple[str, ...]) -> str | None:
+    says = dict(zip(_EVIDENCE, values, strict=True))
+    image_type = (says["FrameType"] or says["ImageType"]).upper().split("\\")
+    terms = {*image_type, says["ComplexImageComponent"], says["AcquisitionContrast"]}
+    scanning = set(says["ScanningSequence"].split("\\"))
+    sequence = (says["SequenceName"] or says["PulseSequenceName"]).lower()
+    declared = {
+        names.LOCALISER: "LOCALIZER" in terms,
+        names.FLOW: says["PhaseContrast"] == "YES" or terms & _FLOW_TYPES or _FLOW_SEQUENCE.search(sequence),
+        names.TAGGING: says["Tagging"] in ("GRID", "LINE") or "TAGGING" in terms or re.search("tag|grid", sequence),
+        names.LATE_ENHANCEMENT: "IR" in scanning or says["InversionRecovery"] == "YES",
+    }
+    if kind := next((kind for kind, is_so in declared.items() if is_so), names.other_kind(says["SeriesDescription"])):
+        return kind
+    if terms & _NOT_MAGNITUDE:
+        return PHASE
+    is_ours = says["DerivationDescription"].startswith(_OUR_DERIVATION)
+    return DERIVED if image_type[0] == "DERIVED" and not is_ours else None

@@ -1,0 +1,193 @@
+"""The files of a study, on disk or inside zip archives. Archives are read in place: nothing is unpacked."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BufferedReader, BytesIO
+from pathlib import Path
+from typing import BinaryIO, Final, cast
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+from isal import isal_zlib
+
+from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.names import is_volume
+from monai_cmr_moco.staging import STATE_FOLDER
+from monai_cmr_moco.study import StudyLocation
+
+_IN_MEMORY_BYTES: Final = 2**20  # Parsers make hundreds of small reads, which are twice as fast from memory.
+_LOCAL_HEADER: Final = struct.Struct("<26xHH")  # A zip member's header ends in the lengths of its name and extras.
+_ENCRYPTED: Final = 0x1
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """A file on disk, or a member of a zip archive.
+
+    Attributes:
+        name: What messages call it: its path within the study, with forward slashes.
+        path: The file itself, or the archive that holds it.
+        size: Its length in bytes, unpacked.
+        member: Its entry in the archive, if it is in one.
+    """
+
+    name: str
+    path: Path
+    size: int
+    member: ZipInfo | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def at(cls, path: Path) -> "StudyFile":
+        """The file at ``path``, which may lead into an archive, as in ``study.zip/lv_sa.nii.gz``."""
+        if path.is_file():
+            return cls(path.name, path, path.stat().st_size)
+        for archive in path.parents:
+            if is_archive(archive.name) and archive.is_file():
+                for file in _members(archive, prefix=""):
+                    if file.full_path == path:
+                        return file
+        raise StudyError(f"{path} does not exist.", "missing input")
+
+    @property
+    def full_path(self) -> Path:
+        """The path from which :meth:`at` finds this file again."""
+        return self.path / _member_name(self.member) if self.member else self.path
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
+    def basename(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    def open(self) -> BinaryIO:
+        """A seekable stream of the file's bytes, for a ``with`` block."""
+        is_small = self.size <= _IN_MEMORY_BYTES
+        if self.member is None:
+            return BytesIO(self.path.read_bytes()) if is_small else self.path.open("rb")
+        if is_small and self.member.compress_type == ZIP_DEFLATED:
+            return BytesIO(self._inflate(self.member))
+        with ZipFile(self.path) as archive:  # The stream keeps the archive open.
+            return cast(BinaryIO, BufferedReader(archive.open(self.member)))  # type: ignore[type-var]
+
+    def _inflate(self, member: ZipInfo) -> bytes:
+        # Ten times as fast as through ZipFile, which would parse the whole directory again and inflate with zlib.
+        with self.path.open("rb") as archive:
+            archive.seek(member.header_offset)
+            archive.seek(sum(_LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+            packed = archive.read(min(member.compress_size, 2 * _IN_MEMORY_BYTES))
+        content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(packed, self.size + 1)
+        if isal_zlib.crc32(content) != member.CRC:
+            raise BadZipFile("wrong checksum")
+        return content
+
+
+def damaged(file: StudyFile) -> StudyError:
+    """The error for a file that cannot be decoded."""
+    return StudyError(f"{file.name} is truncated or corrupt; copy or export it again.", "damaged file")
+
+
+@contextmanager
+def decoding(file: StudyFile) -> Iterator[None]:
+    """Turn whatever a parser raises on a broken file into one sentence, without its text, which may quote a header."""
+    try:
+        yield
+    except (MocoError, MemoryError):
+        raise
+    except (PermissionError, FileNotFoundError) as error:
+        raise StudyError(f"{file.name} cannot be opened: {error.strerror}.", "unreadable file") from None
+    except Exception:
+        raise damaged(file) from None
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is the operating system's, or a result that is still being written."""
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def is_output_folder(path: str | Path) -> bool:
+    """Whether results have been written to this folder, so that it is no part of the input around it."""
+    return os.path.exists(f"{path}/{STATE_FOLDER}")  # noqa: PTH110 - Path's raises in a folder that is locked.
+
+
+def list_files(location: StudyLocation) -> list[StudyFile]:
+    """Every file of a study in the order of their names, with the members of archives in place of the archives."""
+    files, unpacked = [], 0
+    for path in location.paths:
+        for file in study_files(path, prefix=f"{path.name}/" if len(location.paths) > 1 else ""):
+            files.append(file)
+            unpacked += file.size if file.member else 0
+            limits.check_limit(location.name, len(files), limits.MAX_FILES, "files in one study")
+            limits.check_limit(file.path.name, unpacked, limits.MAX_UNPACKED_BYTES, "unpacked bytes in one study")
+    return sorted(files, key=lambda file: file.name)
+
+
+def study_files(path: Path, prefix: str = "") -> Iterator[StudyFile]:
+    """The files in a folder or an archive, or the file itself, lazily. Their names start with ``prefix``."""
+    if not path.is_dir():
+        file = StudyFile.at(path)
+        yield from _members(path, prefix) if is_archive(file.name) and not file.member else [file]
+        return
+    for name, entry in _tree(path, prefix):
+        if entry.is_file() and is_archive(name):
+            yield from _members(Path(entry.path), f"{name}/")
+        else:
+            yield StudyFile(name, Path(entry.path), entry.stat().st_size if entry.is_file() else 0)
+
+
+def walk(path: Path) -> Iterator[Path]:
+    """The files on disk that make up the study at ``path``, in a fixed order. A file yields itself."""
+    if path.is_dir():
+        yield from (Path(entry.path) for _, entry in _tree(path, ""))
+    else:
+        yield path
+
+
+def _tree(root: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry]]:
+    """The files under a folder with their names, broken links too: whoever needs those will say so."""
+    pending, seen = [(root, prefix)], set()
+    while pending:
+        folder, prefix = pending.pop()
+        if (target := folder.resolve()) in seen:  # Links can form loops.
+            continue
+        seen.add(target)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            raise StudyError(f"{folder} cannot be opened: {error.strerror}.", "unreadable file") from None
+        present = {entry.name for entry in entries}
+        if STATE_FOLDER in present and folder != root:
+            continue
+        is_result = "shifts.csv" in present and any(map(is_volume, present))
+        for entry in entries:
+            if is_hidden(entry.name):
+                continue
+            if not entry.is_dir():
+                if entry.is_file() or not os.path.exists(entry):  # noqa: PTH110 - Opening a pipe would never return.
+                    yield prefix + entry.name, entry
+            elif not (is_result and entry.name in ("planes", "dicom")):  # These hold the same planes again.
+                pending.append((folder / entry.name, f"{prefix}{entry.name}/"))
+
+
+def _member_name(member: ZipInfo) -> str:
+    return "/".join(part for part in member.filename.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+
+
+def _members(path: Path, prefix: str) -> Iterator[StudyFile]:
+    with decoding(StudyFile(path.name, path, 0)), ZipFile(path) as archive:
+        members = archive.infolist()
+    for member in members:
+        name = _member_name(member)
+        if not name or member.is_dir() or any(map(is_hidden, name.split("/"))):
+            continue
+        if member.flag_bits & _ENCRYPTED:
+            raise StudyError(f"{path.name} is protected by a password; unpack it first.", "unreadable file")
+        yield StudyFile(prefix + name, path, member.file_size, member)

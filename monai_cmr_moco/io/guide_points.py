@@ -1,0 +1,129 @@
+"""biv-me's guide points: ``GPFile_<frame>.txt`` beside a ``SliceInfoFile.txt``, in LPS millimetres."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.files import StudyFile, decoding
+from monai_cmr_moco.io.pose import pose_affine
+from monai_cmr_moco.io.storage import LPS_TO_RAS
+
+_POINTS_NAME: Final = re.compile(r"GPFile_(\d+)\.txt", re.IGNORECASE)
+_SLICE_INFO_NAME: Final = "sliceinfofile.txt"
+_COLUMNS: Final = {"x": 0, "y": 1, "z": 2, "contour type": 3, "sliceid": 4}
+_SLICE_LINE: Final = re.compile(
+    r"(?:frame|slice)ID:?\s*(\d+)\s.*ImagePositionPatient(.*)ImageOrientationPatient(.*)PixelSpacing(.*)", re.IGNORECASE
+)
+
+
+def frame_of(name: str) -> int | None:
+    """The frame number in the name of a file of guide points, or None for any other name."""
+    match = _POINTS_NAME.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def is_slice_info(name: str) -> bool:
+    return name.lower() == _SLICE_INFO_NAME
+
+
+def is_guide_point_file(name: str) -> bool:
+    return is_slice_info(name) or frame_of(name) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class GuidePoints:
+    """The points of one frame.
+
+    Attributes:
+        positions: (points, 3) in RAS+ mm.
+        contours: (points,) their contour types, such as ``SAX_LV_ENDOCARDIAL``.
+        slice_ids: (points,) the slices that they lie on.
+    """
+
+    positions: Floats
+    contours: np.ndarray
+    slice_ids: np.ndarray
+
+    def on(self, slice_id: int, *endings: str) -> Floats:
+        """The positions on one slice whose contour type ends in one of ``endings``."""
+        on_slice = self.slice_ids == slice_id
+        wanted = np.array([contour.endswith(endings) for contour in self.contours[on_slice]], dtype=bool)
+        return self.positions[on_slice][wanted]
+
+
+def read_points(path: Path | StudyFile) -> GuidePoints:
+    """Read one ``GPFile_<frame>.txt``, with or without its header line."""
+    file = path if isinstance(path, StudyFile) else StudyFile.at(path)
+    columns, positions, contours, slice_ids = dict(_COLUMNS), [], [], []
+    for number, line in _lines(file):
+        cells = [cell.strip(' "') for cell in line.split("\t")] if "\t" in line else line.split()
+        header = [cell.lower().replace("frameid", "sliceid") for cell in cells]
+        if "x" in header and not positions:
+            columns.update((name, header.index(name)) for name in _COLUMNS if name in header and "\t" in line)
+            continue
+        try:
+            x, y, z, contour, slice_id = (cells[column] for column in columns.values())
+            position = [float(x), float(y), float(z)]
+            if not all(abs(value) < 1e4 for value in position) or not 0 <= float(slice_id) < 1e6:
+                raise ValueError(line)
+        except (ValueError, IndexError):
+            raise _bad_line(file, number, "x, y, z, a contour type and a slice, separated by tabs") from None
+        positions.append(position)
+        contours.append(contour.upper())
+        slice_ids.append(int(float(slice_id)))
+    in_ras = np.reshape(positions, (-1, 3)) @ LPS_TO_RAS[:3, :3]
+    return GuidePoints(in_ras, np.array(contours, dtype=object), np.array(slice_ids, dtype=int))
+
+
+def read_slice_info(path: Path | StudyFile) -> dict[int, Floats]:
+    """The affine of each slice in a ``SliceInfoFile.txt``, by its ID."""
+    file = path if isinstance(path, StudyFile) else StudyFile.at(path)
+    affines: dict[int, Floats] = {}
+    for number, line in _lines(file):
+        affine = None
+        if match := _SLICE_LINE.search(line.replace('"', " ")):
+            with suppress(ValueError):
+                position, orientation, spacing = ([float(cell) for cell in part.split()] for part in match.groups()[1:])
+                affine = pose_affine(position, orientation, spacing[:2])
+        if match is None or affine is None:
+            raise _bad_line(file, number, "a slice's ID, position, orientation and pixel spacing")
+        if not np.allclose(affines.setdefault(int(match[1]), affine), affine, atol=0.01):
+            raise _bad_line(file, number, "a new slice, but an earlier one at another position")
+    return affines
+
+
+def _lines(file: StudyFile) -> Iterator[tuple[int, str]]:
+    limits.check_limit(file.name, file.size, limits.MAX_TEXT_BYTES, "bytes of text")
+    with decoding(file), file.open() as stream:
+        text = stream.read().decode("utf-8-sig", errors="replace")
+    return ((number, line) for number, line in enumerate(text.splitlines(), start=1) if line.strip())
+
+
+def _bad_line(file: StudyFile, number: int, expected: str) -> StudyError:
+    return StudyError(f"{file.name}, line {number}, does not hold {expected}.", "damaged file")
+
+
+@dataclass(eq=False)
+class GuidePointFiles:
+    """The files of all frames, by frame from 0. Each is parsed once, for all its slices."""
+
+    files: dict[int, StudyFile]
+    _parsed: dict[int, GuidePoints] = field(default_factory=dict)
+
+    @classmethod
+    def among(cls, files: Sequence[StudyFile]) -> "GuidePointFiles":
+        numbered = {frame: file for file in files if (frame := frame_of(file.basename)) is not None}
+        return cls({frame - min(numbered): file for frame, file in numbered.items()})
+
+    def points(self, frame: int) -> GuidePoints | None:
+        if frame in self.files and frame not in self._parsed:
+            self._parsed[frame] = read_points(self.files[frame])
+        return self._parsed.get(frame)

@@ -1,0 +1,118 @@
+"""The user's label files: which values are the left ventricle, and which planes they lie on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
+
+NO_VENTRICLE: Final = "labels of no ventricle"
+
+_POOL_VALUES: Final = (1, 3)  # Ours, ukbb_cardiac's and M&Ms-2's; then ACDC's. The myocardium is 2 in all of them.
+_MOST_CLASSES: Final = 24
+_LEAST_ENCLOSED: Final = 0.55  # A left ventricle's wall lines over 0.7 of its cavity, and under 0.4 of the right one's.
+_SAME_GRID_MM: Final = 0.25
+
+
+def holds_labels(volume: Volume) -> bool | None:
+    """Whether a volume's first frame looks like labels, not an image. None if it is blank."""
+    values = np.unique(volume.read([0])[0, ::2, ::2])
+    return None if len(values) == 1 else len(values) <= _MOST_CLASSES
+
+
+def ventricle_values(volume: Volume) -> tuple[int, int]:
+    """The values of the left ventricle's blood pool and myocardium, established from the one enclosing the other.
+
+    Raises:
+        StudyError: If the file shows no such pair, as when it holds atria, or more than one.
+    """
+    labels = volume.read([0])
+    if not labels.any():
+        labels = volume.read(range(volume.shape[3]))
+    if not labels.any():
+        return BLOOD_POOL, MYOCARDIUM
+    labels = _cropped(labels)
+    name = volume.file.name
+    if labels.dtype.kind == "f" and np.abs(labels - np.rint(labels)).max() > 0.01:
+        message = f"{name} has fractional values, so it is no label map; resample labels by nearest neighbour."
+        raise StudyError(message, NO_VENTRICLE)
+    labels = np.rint(labels) if labels.dtype.kind == "f" else labels
+    (contact, pool), (rival, _) = sorted(((_wall_contact(labels, pool), pool) for pool in _POOL_VALUES), reverse=True)
+    if contact <= 2 * rival:
+        raise StudyError(
+            f"{name} does not clearly show a left ventricle, a blood pool (1 or 3) inside a myocardium (2), and may "
+            "hold atria; give its values with --label-values POOL,MYOCARDIUM, or use --leave-out.",
+            NO_VENTRICLE,
+        )
+    return pool, MYOCARDIUM
+
+
+def _cropped(labels: NDArray) -> NDArray:
+    filled = labels.any(axis=(0, 3))
+    x, y = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
+    return np.pad(labels[:, x[0] : x[-1] + 1, y[0] : y[-1] + 1], [(0, 0), (1, 1), (1, 1), (0, 0)])
+
+
+def _wall_contact(labels: NDArray, pool: int) -> int:
+    """How many pixel edges join the pool to the myocardium, or 0 if that is too small a part of its outline."""
+    inside, wall = labels == pool, labels == MYOCARDIUM
+    outline = contact = 0
+    for axis in (1, 2):
+        for step in (-1, 1):
+            edge = np.roll(inside, step, axis) & ~inside
+            outline += np.count_nonzero(edge)
+            # Two pixels deep, since a thin wall drawn by hand or by a network has gaps.
+            contact += np.count_nonzero(edge & (wall | np.roll(wall, -step, axis)))
+    return contact if contact > _LEAST_ENCLOSED * outline else 0
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCine:
+    """One slice of a label file, in our convention and in the axis order of the plane that it lies on.
+
+    Attributes:
+        volume: The file.
+        index: The slice's third index in it.
+        values: The file's values for the blood pool and the myocardium.
+        transposed: Whether the plane's first axis is the file's second.
+        steps: For each of the plane's axes, -1 if the file runs the other way, else 1.
+    """
+
+    volume: Volume
+    index: int
+    values: tuple[int, int]
+    transposed: bool = False
+    steps: tuple[int, int] = (1, 1)
+
+    @property
+    def frame_count(self) -> int:
+        return self.volume.shape[3]
+
+    def read(self, frames: Sequence[int]) -> NDArray:
+        stored = self.volume.read(frames, self.index)
+        stored = np.rint(stored) if stored.dtype.kind == "f" else stored
+        stored = (stored.swapaxes(1, 2) if self.transposed else stored)[:, :: self.steps[0], :: self.steps[1]]
+        pool, wall = self.values
+        return (stored == pool) * np.uint8(BLOOD_POOL) + (stored == wall) * np.uint8(MYOCARDIUM)
+
+
+def labels_on(plane: Plane, volume: Volume, values: tuple[int, int]) -> LabelCine | None:
+    """The slice of ``volume`` whose pixels are those of ``plane``, in whichever axis order, if there is one."""
+    last = np.array(plane.shape) - 1
+    corners = geometry.pixel_to_world(plane.affine, [[0, 0], [last[0], 0], [0, last[1]]])
+    voxels = np.rint(np.linalg.solve(volume.affine[:3, :3], (corners - volume.affine[:3, 3]).T).T)
+    if np.abs(voxels @ volume.affine[:3, :3].T + volume.affine[:3, 3] - corners).max() > _SAME_GRID_MM:
+        return None
+    index, sides = int(voxels[0, 2]), voxels[1:] - voxels[0]
+    transposed = bool(sides[0, 1])
+    spans = np.diag(sides[:, 1::-1] if transposed else sides[:, :2])
+    is_whole = np.array_equal(np.abs(spans), last) and np.count_nonzero(sides) == 2 and voxels.min() >= 0
+    if not is_whole or (voxels >= volume.shape[:3]).any() or sorted(plane.shape) != sorted(volume.shape[:2]):
+        return None
+    return LabelCine(volume, index, values, transposed, (int(np.sign(spans[0])), int(np.sign(spans[1]))))

@@ -1,0 +1,116 @@
+"""What the name of a file or a series says about its content."""
+
+import re
+from dataclasses import dataclass
+from typing import Final
+
+from monai_cmr_moco.study import View
+
+_VOLUME_SUFFIX: Final = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
+_LABEL_WORD: Final = re.compile(r"lv|seg\d?|segmentation|labels?|gt|masks?|pred|prediction")
+_PHASE: Final = re.compile(r"(?:^|_)(?:(?P<name>ed|es)|(?:frame|fr|phase|t)_?(?P<number>\d+))(?=_|$)")
+
+# Ours and ukbb_cardiac's, then M&Ms-2's, whose one long-axis view is the four-chamber view.
+_STANDARD_NAME: Final = re.compile(
+    r"(?:(?P<role>lv|seg4?|label)_)?(?P<view>sa|la_[234]ch)(?:_(?P<index>\d{1,3}))?(?:_e[ds])?(?P<fcn>_fcn)?"
+    r"|\d+_(?P<mnms_view>sa|la)_(?:cine|ed|es)(?P<gt>_gt)?"
+)
+# M&Ms-2's and ACDC's, which start with the subject.
+SUBJECT_FILE: Final = re.compile(r"(\d+|patient\d+)_(?:[sl]a_(?:cine|ed|es)|frame\d+|4d)(?:_gt)?", re.IGNORECASE)
+_STANDARD_VIEWS: Final[dict[str, View]] = {"sa": "sa", "la_2ch": "2ch", "la_3ch": "3ch", "la_4ch": "4ch", "la": "4ch"}
+
+
+def _any_word(*words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{'|'.join(words)})(?![a-z])")
+
+
+_VIEW_WORDS: Final[dict[View, re.Pattern[str]]] = {
+    "sa": _any_word("sax?", "short.?axis"),
+    "2ch": _any_word("(?:2|two).?ch(?:amber)?", "2cv?", "vla"),
+    "3ch": _any_word("(?:3|three).?ch(?:amber)?", "3cv?", "lvot"),
+    "4ch": _any_word("(?:4|four).?ch(?:amber)?", "4cv?", "hla"),
+}
+_STRESS_WORDS: Final = _any_word("stress", "dobu?(?:tamine?)?", "adeno(?:sine?)?", "regadenoson", "exercise")
+
+LOCALISER: Final = "a localiser"
+FLOW: Final = "a flow series"
+TAGGING: Final = "a tagging series"
+LATE_ENHANCEMENT: Final = "late enhancement or another inversion-recovery series"
+_KIND_WORDS: Final = {
+    LOCALISER: _any_word("locali[sz]ers?", "scouts?", "survey", "loc"),
+    FLOW: _any_word("q?flow", "venc", "phase.?contrast", "pc"),
+    TAGGING: _any_word("tag(?:s|ged|ging)?", "c?spamm", "grid", "dense"),
+    LATE_ENHANCEMENT: _any_word("lge", "psir", "mde", "(?:late|delayed).?(?:gad[a-z]*|enh[a-z]*)", "look.?locker"),
+    "a perfusion series": _any_word("perf(?:usion)?"),
+    "a parametric map": _any_word("(?:sh)?molli", "t[12](?:star)?.?map(?:ping)?"),
+}
+
+
+def hinted_view(text: str) -> View | None:
+    """The one view that a description or a file name mentions, which may well be wrong."""
+    views = [view for view, words in _VIEW_WORDS.items() if words.search(text.lower())]
+    return views[0] if len(views) == 1 else None
+
+
+def other_kind(text: str) -> str | None:
+    """What a description or a file name says that the series is, if that is not a plain cine."""
+    return next((kind for kind, words in _KIND_WORDS.items() if words.search(text.lower())), None)
+
+
+def mentions_stress(text: str) -> bool:
+    return bool(_STRESS_WORDS.search(text.lower()))
+
+
+def is_volume(name: str) -> bool:
+    """Whether this is the name of a NIfTI, NRRD or MetaImage file."""
+    return bool(_VOLUME_SUFFIX.search(name))
+
+
+def volume_stem(name: str) -> str:
+    """A file's name without its folders and without a suffix such as ``.nii.gz``."""
+    return _VOLUME_SUFFIX.sub("", name.rpartition("/")[2])
+
+
+@dataclass(frozen=True)
+class VolumeName:
+    """What a volume's file name says.
+
+    Attributes:
+        view: The view, if the name is a standard one: ours, ukbb_cardiac's or M&Ms-2's. Such a name is believed.
+        index: The slice number in a standard name, as in ``sa_03``.
+        is_labels: Whether the name is that of labels. Certain only for a standard name.
+        is_atria: Whether the name is one under which ukbb_cardiac stores atria.
+        phase: 0 for end-diastole or no stated phase, and more for later ones.
+        precedence: Of several label files for one plane, the one with the lowest is used.
+        is_ours: Whether the name is a standard one without a subject, so that its folder must be one study.
+    """
+
+    view: View | None
+    index: int | None
+    is_labels: bool
+    is_atria: bool
+    phase: int
+    precedence: int
+    is_ours: bool = False
+
+    END_SYSTOLE = 10**6
+
+    @classmethod
+    def of(cls, name: str) -> "VolumeName":
+        stem = re.sub(r"[-. ]", "_", volume_stem(name).lower())
+        phase = 0
+        if stated := _PHASE.search(stem):
+            phase = cls.END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0)
+        standard = _STANDARD_NAME.fullmatch(stem)
+        if not standard:
+            return cls(None, None, any(map(_LABEL_WORD.fullmatch, stem.split("_"))), False, phase, precedence=3)
+        view, role = _STANDARD_VIEWS[standard["view"] or standard["mnms_view"]], standard["role"]
+        return cls(
+            view=view,
+            index=int(standard["index"]) if standard["index"] else None,
+            is_labels=bool(role or standard["gt"]),
+            is_atria=view != "sa" and role in ("seg", "label"),
+            phase=phase,
+            precedence=4 if standard["fcn"] else {"lv": 0, "label": 1}.get(role, 2),
+            is_ours=bool(standard["view"]),
+        )

@@ -1,0 +1,174 @@
+"""From NIfTI, NRRD and MetaImage files under any names to the planes and the labels that they hold."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io import labels, limits, names
+from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.io.choices import Choices
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.names import VolumeName
+from monai_cmr_moco.io.views import parallel_groups
+from monai_cmr_moco.io.volume import Volume, VolumeCine
+
+
+@dataclass(eq=False)
+class VolumeFile:
+    """A file with what its name says. It is opened only if it is used, or if its name says too little."""
+
+    file: StudyFile
+    name: VolumeName
+    _volume: Volume | None = None
+
+    @property
+    def volume(self) -> Volume:
+        self._volume = self._volume or Volume.open(self.file)
+        return self._volume
+
+    def is_labels(self) -> bool:
+        if self.name.view:
+            return self.name.is_labels
+        content = labels.holds_labels(self.volume)
+        return self.name.is_labels if content is None else content
+
+
+def image_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
+    """The planes of the image files, each at its earliest phase and as a cine where there is one."""
+    found = Findings()
+    for file in _one_file_per_grid(files, found):
+        found.planes += [
+            replace(plane, cine=VolumeCine(file.volume, index)) for index, plane in enumerate(_planes(file, found))
+        ]
+    cines = [plane for plane in found.planes if plane.frame_count > 1]
+    if len(parallel_groups(cines)) > 1:
+        stills = [plane for plane in found.planes if plane.frame_count == 1 and not plane.view_is_given]
+        found.drop([plane for plane in stills if not choices.keeps(plane.source)], "not a cine")
+    return found
+
+
+def label_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
+    """The planes of a study that has labels and no images."""
+    found = Findings()
+    values = _ventricles(files, choices, found)
+    for file in _one_file_per_grid(list(values), found):
+        for index, plane in enumerate(_planes(file, found)):
+            found.planes.append(replace(plane, labels=labels.LabelCine(file.volume, index, values[file])))
+    return found
+
+
+def attach_labels(found: Findings, files: Sequence[VolumeFile], choices: Choices) -> None:
+    """Give each plane the best of the label files that lie on it, if any does."""
+    values = _ventricles(files, choices, found)
+    ranked = sorted(_of_one_phase(list(values), found), key=_rank)
+    for file in ranked:
+        on_planes = [labels.labels_on(plane, file.volume, values[file]) for plane in found.planes]
+        if not any(on_planes):
+            _refuse_other_grid(file, found)
+        elif all(plane.labels for plane, cine in zip(found.planes, on_planes, strict=True) if cine):
+            found.leave_out(file.file.name, "labels of planes that another file labels too")
+        found.planes = [
+            replace(plane, labels=plane.labels or cine) for plane, cine in zip(found.planes, on_planes, strict=True)
+        ]
+    if ranked and ranked[0].name.phase == VolumeName.END_SYSTOLE and not all(plane.labels for plane in found.planes):
+        message = f"{ranked[0].file.name} labels end-systole but not every plane has such labels; add the missing ones."
+        raise StudyError(message, "mismatched phases")
+
+
+def _refuse_other_grid(file: VolumeFile, found: Findings) -> None:
+    normal = geometry.plane_normal(file.volume.affine)
+    meant = [plane for plane in found.planes if plane.view == file.name.view or abs(plane.normal @ normal) > 0.999]
+    if not meant and file.volume.has_position:
+        found.leave_out(file.file.name, "labels of a plane that has no image in use")
+        return
+    image = meant[0].source if meant else "any image"
+    message = f"{file.file.name} is not on the grid of {image}; save it with the image's size and affine."
+    raise StudyError(message, "labels on another grid")
+
+
+def _ventricles(files: Sequence[VolumeFile], choices: Choices, found: Findings) -> dict[VolumeFile, tuple[int, int]]:
+    """The label files that show a left ventricle, with its values."""
+    values, unclear = {}, {}
+    for file in files:
+        try:
+            is_told = choices.label_values and (not file.name.is_atria or choices.keeps(file.file.name))
+            values[file] = (is_told and choices.label_values) or labels.ventricle_values(file.volume)
+        except StudyError as error:
+            if error.cause != labels.NO_VENTRICLE:
+                raise
+            unclear[file] = error
+    for file, refusal in unclear.items():
+        if not file.name.is_atria and not any(_is_same_grid(file, other) for other in values):
+            raise refusal
+        found.leave_out(file.file.name, "labels of the atria or another structure, not of the left ventricle")
+    return values
+
+
+def _rank(file: VolumeFile) -> tuple[int, int, bool]:
+    is_cine = file.volume.shape[3] > 1
+    return 0 if is_cine else file.name.phase, file.name.precedence, not is_cine
+
+
+def _of_one_phase(files: Sequence[VolumeFile], found: Findings) -> list[VolumeFile]:
+    """The files without those of end-systole, unless there are no others."""
+    late = [file for file in files if file.name.phase == VolumeName.END_SYSTOLE]
+    if len(late) == len(files):
+        return late
+    for file in late:
+        found.leave_out(file.file.name, "another phase: end-diastole is used")
+    return [file for file in files if file not in late]
+
+
+def _is_same_grid(a: VolumeFile, b: VolumeFile) -> bool:
+    return a.volume.shape[:3] == b.volume.shape[:3] and np.allclose(a.volume.affine, b.volume.affine, atol=0.01)
+
+
+def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[VolumeFile]:
+    """Without the files that hold other phases of another's planes. Repeated slices stay."""
+    files = _of_one_phase(files, found)
+    named = defaultdict(list)
+    for file in files:
+        named[file.name.view, file.name.index].append(file)
+    kept = []
+    for file in files:
+        rivals = named[file.name.view, file.name.index]
+        if not file.name.view:
+            rivals = [other for other in files if _is_same_grid(file, other)]
+        best = min(rivals, key=_rank)
+        if _rank(file) > _rank(best):
+            found.leave_out(file.file.name, f"the same planes as {best.file.name}, which is used")
+        elif file is not best and file.name.view:
+            message = f"{best.file.name} and {file.file.name} are the same view; remove one, or use --leave-out."
+            raise StudyError(message, "ambiguous files")
+        else:
+            kept.append(file)
+    return kept
+
+
+def _planes(file: VolumeFile, found: Findings) -> list[Candidate]:
+    volume, name, source = file.volume, file.name, file.file.name
+    count = volume.shape[2]
+    limits.check_limit(source, len(found.planes) + count, limits.MAX_PLANES, "planes in one study")
+    message = f"{source} does not say where it lies in the scanner; convert it again from its DICOM files."
+    return [
+        Candidate(
+            view=name.view or "sa",
+            index=(name.index or 0) + index,
+            affine=geometry.slice_affine(volume.affine, index),
+            shape=volume.shape[:2],
+            source=source,
+            frame_interval_ms=volume.frame_interval_ms,
+            series=source,
+            order=len(found.planes) + index,
+            view_is_given=name.view is not None,
+            index_is_given=name.view is not None or count > 1,
+            hint=names.hinted_view(source),
+            under_stress=names.mentions_stress(source),
+            no_position=None if volume.has_position else StudyError(message, "missing geometry"),
+        )
+        for index in range(count)
+    ]

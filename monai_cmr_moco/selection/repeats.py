@@ -1,0 +1,71 @@
+"""Of a slice that was acquired more than once, keeping the one that fits the other planes best."""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.alignment import intersect
+from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.io.exams import PARALLEL_DEGREES, is_same_plane
+from monai_cmr_moco.io.views import SAME_VIEW_DEGREES, angle_between
+from monai_cmr_moco.section import Section
+from monai_cmr_moco.selection.ventricle import Ventricle
+
+_REPLANNED_MM: Final = 5
+
+
+def drop_repeats(found: Findings, sections: Mapping[Candidate, Section], ventricle: Ventricle | None) -> None:
+    """Leave out all but one of each repeated plane. Of two that fit equally well, the later one stays."""
+    for group in _repeats(found.planes, ventricle):
+        for plane in group:
+            if plane.damage:
+                raise plane.damage
+        crossing = [sections[plane] for plane in found.planes if angle_between(plane, group[0]) > 2 * SAME_VIEW_DEGREES]
+        merits = {
+            plane: (
+                plane.is_kept,
+                _agreement(sections[plane], crossing),
+                bool(sections[plane].labels.any()),
+                plane.order,
+            )
+            for plane in group
+        }
+        best = max(group, key=merits.__getitem__)
+        for plane in group:
+            if plane is not best:
+                why = "fits the other planes better" if merits[best][1] > merits[plane][1] else "is used instead"
+                found.drop([plane], f"repeated by {best.source}, which {why}")
+
+
+def _repeats(planes: Sequence[Candidate], ventricle: Ventricle | None) -> list[list[Candidate]]:
+    groups: list[list[Candidate]] = []
+    for plane in planes:
+        group = next((group for group in groups if _is_repeat(plane, group[0], ventricle)), None)
+        if group:
+            group.append(plane)
+        else:
+            groups.append([plane])
+    return [group for group in groups if len(group) > 1]
+
+
+def _is_repeat(a: Candidate, b: Candidate, ventricle: Ventricle | None) -> bool:
+    if (a.view == "sa") != (b.view == "sa") or (a.is_settled and b.is_settled):
+        return False
+    if is_same_plane(a, b):
+        return True
+    if not PARALLEL_DEGREES <= angle_between(a, b) < SAME_VIEW_DEGREES or a.index_is_given or b.index_is_given:
+        return False
+    # Planned again at a slightly different angle. Neighbours in a stack are further apart at the heart than this.
+    centre = ventricle.centre if ventricle else a.centre
+    on_a = geometry.pixel_to_world(a.affine, geometry.world_to_pixel(a.affine, centre))
+    return bool(abs((on_a - b.centre) @ b.normal) < (_REPLANNED_MM / 2 if a.view == "sa" else _REPLANNED_MM))
+
+
+def _agreement(section: Section, crossing: Sequence[Section]) -> float:
+    """Along the lines where other planes cross, the share of the ventricle on which they and the section agree."""
+    if not crossing:
+        return 0.0
+    theirs, mask = intersect(section.affine, section.labels.shape[1:], crossing)
+    theirs, own = theirs[:, mask], section.labels[:, mask]
+    either = (theirs > 0) | (own > 0)
+    return float(((theirs == own) & either).sum() / either.sum().clamp(min=1))

@@ -1,0 +1,46 @@
+"""The labels of a study's planes: the user's where there are any, and otherwise the networks'."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.section import PlaneImage, Section
+from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.study import Plane, Study, matching_frame
+
+
+def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int]) -> list[Section]:
+    """One section for each plane, at the study's ``frames`` and on the segmenter's device."""
+    device = segmenter.device
+    affines = [torch.tensor(plane.affine, dtype=torch.float64, device=device) for plane in study.planes]
+    images = {
+        plane: PlaneImage(
+            plane.view, affine, _tensor(plane.cine.read(study.frames_of(plane, frames)), np.float32, device)
+        )
+        for plane, affine in zip(study.planes, affines, strict=True)
+        if plane.cine
+    }
+    labels = {}
+    if any(plane.labels is None for plane in study.planes):
+        labels = dict(zip(images, segmenter.segment(list(images.values())), strict=True))
+    for plane in study.planes:
+        if plane.labels:
+            own_frames = _label_frames(study, plane, plane.labels.frame_count, frames)
+            labels[plane] = _tensor(plane.labels.read(own_frames), np.uint8, device)
+    return [
+        Section(plane.view, affine, labels[plane], images[plane].pixels if plane in images else None)
+        for plane, affine in zip(study.planes, affines, strict=True)
+    ]
+
+
+def _tensor(pixels: np.ndarray, dtype: type, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(np.array(pixels, dtype=dtype, order="C")).to(device)
+
+
+def _label_frames(study: Study, plane: Plane, count: int, frames: Sequence[int]) -> list[int]:
+    own_frames = study.frames_of(plane, frames)
+    if count == 1 and any(frames):
+        raise StudyError(f"The labels of {plane.source} have one frame, so no frame {max(frames)}.", "no such frame")
+    return [matching_frame(frame, plane.frame_count, count) for frame in own_frames]
