@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.section import PlaneImage
 from monai_cmr_moco.segmentation.canvas import affine_of, pixel_map
 from monai_cmr_moco.segmentation.window import Window
@@ -25,18 +25,20 @@ class Finding:
     Attributes:
         box: The region, with a rim of one pixel where the window had room for it.
         logits: (3, *box.shape), in which nothing but the region beats the background.
-        centre: (2,), its centre of mass.
-        area: Its number of pixels.
+        points: (area, 2), its pixels.
         pool_area: How many of them are blood pool.
         confidence: Their mean probability of not being background.
     """
 
     box: Window
     logits: Tensor
-    centre: Floats
-    area: int
+    points: NDArray
     pool_area: int
     confidence: float
+
+    @property
+    def area(self) -> int:
+        return len(self.points)
 
     @property
     def convincing(self) -> bool:
@@ -44,35 +46,37 @@ class Finding:
         return self.confidence > _SURE and min(self.pool_area, self.area - self.pool_area) >= _FEWEST_PIXELS
 
 
-def largest_regions(logits: Tensor, windows: list[Window]) -> list[Finding | None]:
-    """The largest region in each of ``logits`` (N, 3, X, Y), which were computed on ``windows``."""
+def best_regions(logits: Tensor, windows: list[Window]) -> list[Finding | None]:
+    """The likeliest ventricle in each of ``logits`` (N, 3, X, Y), which were computed on ``windows``."""
     background, pool, wall = logits.unbind(1)
     labels = (torch.maximum(pool, wall) > background) * (1 + (wall > pool).byte())
-    return [_largest_region(*each) for each in zip(logits, labels.cpu().numpy(), windows, strict=True)]
+    chances = 1 - logits.softmax(1)[:, BACKGROUND]
+    images = zip(logits, labels.cpu().numpy(), chances.cpu().numpy(), windows, strict=True)
+    return [_best_region(*image) for image in images]
 
 
-def _largest_region(logits: Tensor, labels: np.ndarray, window: Window) -> Finding | None:
+def _best_region(logits: Tensor, labels: NDArray, chances: NDArray, window: Window) -> Finding | None:
     regions, count = ndimage.label(labels)
     if not count:
         return None
-    largest = np.bincount(regions[regions > 0]).argmax()
-    points = np.argwhere(regions == largest)
+    # The largest region wins, unless the network is much less sure of it.
+    labelled = labels > 0
+    region = regions == np.bincount(regions[labelled], weights=chances[labelled] ** 8).argmax()
+    points = np.argwhere(region)
     if len(points) < _FEWEST_PIXELS:
         return None
     box = Window.around(points, 1, labels.shape, step=1)
-    inside, labels = regions[box.slices] == largest, labels[box.slices]
     logits = logits[(slice(None), *box.slices)].clone()
-    region, strays = torch.from_numpy(np.stack([inside, (labels > 0) & ~inside])).to(logits.device)
-    confidence = 1 - float(logits.softmax(0)[BACKGROUND][region].mean())
-    logits[BACKGROUND] = torch.where(strays, logits.amax(0) + 1, logits[BACKGROUND])
+    if count > 1:
+        strays = torch.from_numpy((labelled & ~region)[box.slices]).to(logits.device)
+        logits[BACKGROUND] = torch.where(strays, logits.amax(0) + 1, logits[BACKGROUND])
     corner = window[:2]
     return Finding(
         box=Window(*np.add(box, corner * 2).tolist()),
         logits=logits,
-        centre=points.mean(axis=0) + corner,
-        area=len(points),
-        pool_area=int((labels[inside] == BLOOD_POOL).sum()),
-        confidence=confidence,
+        points=(points + corner).astype(np.int16),
+        pool_area=int((labels[region] == BLOOD_POOL).sum()),
+        confidence=float(chances[region].mean()),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from monai_cmr_moco.segmentation.finding import Finding, largest_regions
+from monai_cmr_moco.segmentation.finding import Finding, best_regions
 from monai_cmr_moco.segmentation.network import for_inference
 from monai_cmr_moco.segmentation.window import Window
 
@@ -52,4 +52,4 @@ class Runner:
         crops = torch.stack([image[window.slices] for image, window in looks])[:, None].to(self._device)
         logits = self._network(crops.to(self._dtype)).to(torch.float32, memory_format=torch.contiguous_format)
         logits *= crops.amax((1, 2, 3), keepdim=True) > 0
-        return largest_regions(logits, [window for _, window in looks])
+        return best_regions(logits, [window for _, window in looks])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.segmentation.network import STRIDE
@@ -22,13 +22,14 @@ class Window(NamedTuple):
         return cls(0, 0, shape[-2], shape[-1])
 
     @classmethod
-    def around(cls, points: ArrayLike, margin: float, shape: tuple[int, ...], step: int = STRIDE) -> "Window":
+    def around(cls, points: NDArray, margin: float, shape: tuple[int, ...], step: int = STRIDE) -> "Window":
         """The part of an image within ``margin`` of ``points`` (N, 2), grown to multiples of ``step``.
 
         With the network's stride as the step, a pixel meets the same filters in any window as in the whole image.
         """
-        low = np.floor((np.min(points, axis=0) - margin) / step) * step
-        high = np.ceil((np.max(points, axis=0) + 1 + margin) / step) * step
+        points = np.round(points, 2)  # so that a whole number stays one, whatever an affine's last digits are
+        low = np.floor((points.min(axis=0) - margin) / step) * step
+        high = np.ceil((points.max(axis=0) + 1 + margin) / step) * step
         return cls(*np.clip([low, high], 0, shape[-2:]).astype(int).ravel().tolist())
 
     @property
@@ -45,6 +46,5 @@ class Window(NamedTuple):
         return np.array([(i, j) for i in (self.top, self.bottom - 1) for j in (self.left, self.right - 1)], dtype=float)
 
     def contains(self, other: "Window") -> bool:
-        return (
-            self.top <= other.top and self.left <= other.left and other.bottom <= self.bottom
-        ) and other.right <= self.right
+        rows = self.top <= other.top and other.bottom <= self.bottom
+        return rows and self.left <= other.left and other.right <= self.right

@@ -1,0 +1,107 @@
+"""Labelled images for training and evaluation, and their split by subject."""
+
+import hashlib
+import logging
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from torch import Tensor
+
+from monai_cmr_moco.bundle.preprocessing import as_meta_tensor, plane_item, read_image
+from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
+
+log = logging.getLogger(__name__)
+
+
+class LabelledPlanes(Protocol):
+    def planes(self) -> Sequence[Plane]:
+        """One view's planes in stack order, each with a cine and with labels in our convention."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One labelled frame of one view: a whole stack, or a single slice. Its pixels stay on disk until they are read."""
+
+    name: str
+    subject: str
+    phase: str
+    source: LabelledPlanes
+    frame: int = 0
+
+    def read(self) -> list[tuple[Plane, Tensor]]:
+        """Each plane, with its labels (1, X, Y) in this frame."""
+        labelled = [(plane, plane.labels) for plane in self.source.planes() if plane.labels]
+        return [(plane, torch.tensor(np.asarray(labels.read([self.frame]), np.uint8))) for plane, labels in labelled]
+
+
+class ReadCase(Transform):
+    """Makes a bundle's item of a case. Each plane also gets ``label``, one-hot, and ``truth``, its labels as read."""
+
+    def __call__(self, data: Case) -> list[dict[Hashable, Any]]:
+        items = []
+        for plane, truth in data.read():
+            image = read_image(plane, [data.frame])
+            one_hot = torch.cat([truth == BLOOD_POOL, truth == MYOCARDIUM]).float()
+            items.append({**plane_item(image), "label": as_meta_tensor(replace(image, pixels=one_hot)), "truth": truth})
+        return items
+
+
+@dataclass(frozen=True)
+class Split:
+    """Cases by their use.
+
+    Attributes:
+        training: What the network learns from.
+        set_aside: Those of the subjects that are kept from it, to choose its best checkpoint.
+        validation: The data list's validation section, which training leaves alone.
+    """
+
+    training: list[Case]
+    set_aside: list[Case]
+    validation: list[Case]
+
+    def for_training(self) -> "Split":
+        """This split, checked. Where no training subject can be spared, the validation section is set aside."""
+        split = self if self.set_aside else replace(self, set_aside=self.validation)
+        if not split.training or not split.set_aside:
+            raise MocoError("Training needs labels of at least two subjects: one to learn from and one to set aside.")
+        if not self.set_aside:
+            log.warning("The validation section will choose the checkpoint, so its scores are no independent test.")
+        if shared := subjects_of(self.training + self.set_aside) & subjects_of(self.validation):
+            log.warning("%d subjects are in both sections of the data list, so its scores will flatter.", len(shared))
+        counts = [len(subjects_of(cases)) for cases in (split.training, split.set_aside)]
+        log.info("Learning from %d subjects, with %d set aside.", *counts)
+        return split
+
+    def for_evaluation(self, subjects: str) -> list[Case]:
+        """The cases of "all" subjects, or of the "unseen" ones: the validation section, or else those set aside."""
+        if subjects not in ("unseen", "all"):
+            raise MocoError(f"--subjects must be unseen or all, not {subjects!r}.")
+        every = self.training + self.set_aside + self.validation
+        cases = every if subjects == "all" else self.validation or self.set_aside or every
+        advice = "; --subjects all takes every one" if len(cases) < len(every) else ""
+        log.info("Evaluating %d of %d subjects%s.", len(subjects_of(cases)), len(subjects_of(every)), advice)
+        return cases
+
+
+def subjects_of(cases: Sequence[Case]) -> set[str]:
+    return {case.subject for case in cases}
+
+
+def split_by_subject(cases: list[Case], validation: list[Case], share: float, seed: int) -> Split:
+    """Set ``share`` of the subjects aside: at least one unless it is 0, and never all. Their order has no say."""
+    if not 0 <= share < 1:
+        raise MocoError(f"--set_aside is a share of the subjects, from 0 to under 1, not {share}.")
+    subjects = sorted(subjects_of(cases), key=lambda subject: hashlib.sha256(f"{seed} {subject}".encode()).digest())
+    count = min(max(1, round(share * len(subjects))), len(subjects) - 1) if share else 0
+    aside = set(subjects[:count])
+    return Split(
+        training=[case for case in cases if case.subject not in aside],
+        set_aside=[case for case in cases if case.subject in aside],
+        validation=validation,
+    )

@@ -1,0 +1,124 @@
+"""The engines that score labels: a quick one for training, and one that writes the tables."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.data import Dataset
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from monai_cmr_moco.bundle.cases import Case
+from monai_cmr_moco.bundle.engine import LabellingEvaluator
+from monai_cmr_moco.bundle.evaluation.scores import COUNTS, MEASURES, Row, dice, mean, score_case, summarize
+from monai_cmr_moco.bundle.evaluation.worst import WorstCases
+from monai_cmr_moco.bundle.workflow import path_of
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.section import Section
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
+
+log = logging.getLogger(__name__)
+
+
+class Validation(LabellingEvaluator):
+    """Sets the metrics ``dice_blood_pool``, ``dice_myocardium`` and their mean, ``dice``.
+
+    Each is a mean over subjects, of Dice over all of a subject's cases, so that a single apical slice weighs little.
+    """
+
+    def begin(self) -> None:
+        self._subjects: dict[str, tuple[list[Tensor], list[Tensor]]] = {}
+
+    def use(self, source: Case, planes: list[dict], labels: list[Tensor]) -> None:
+        truths, found = self._subjects.setdefault(source.subject, ([], []))
+        truths += [plane["truth"] for plane in planes]
+        found += labels
+
+    def finish(self) -> None:
+        pool, wall = (
+            mean([dice(*pair, value) for pair in self._subjects.values()]) for value in (BLOOD_POOL, MYOCARDIUM)
+        )
+        score = mean([pool, wall])
+        self.state.metrics = {
+            "dice": 0.0 if math.isnan(score) else score,
+            "dice_blood_pool": pool,
+            "dice_myocardium": wall,
+        }
+
+
+class Evaluation(LabellingEvaluator):
+    """Writes ``table.csv``, ``cases.csv`` and ``worst.png`` to ``output_dir``.
+
+    Args:
+        second_labels: Other labels of the same images, which are scored in place of the network's.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        network: nn.Module,
+        inferer: Inferer,
+        device: str | torch.device,
+        output_dir: object,
+        second_labels: Sequence[Case] | None = None,
+        val_handlers: Sequence | None = None,
+    ) -> None:
+        super().__init__(dataset, network, inferer, device, val_handlers)
+        self._output = path_of(output_dir) or Path()
+        self._second = None if second_labels is None else {(case.name, case.frame): case for case in second_labels}
+
+    def begin(self) -> None:
+        self._rows: list[Row] = []
+        self._worst = WorstCases()
+
+    def label(self, source: Case, planes: list[dict]) -> list[Tensor]:
+        if self._second is None:
+            return super().label(source, planes)
+        second = self._second.get((source.name, source.frame))
+        others = second.read() if second else []
+        grids = [(plane["truth"].shape, plane["original"].affine.numpy()) for plane in planes]
+        if len(others) != len(planes) or any(
+            labels.shape != shape or not np.allclose(plane.affine, affine, atol=0.05)
+            for (plane, labels), (shape, affine) in zip(others, grids, strict=True)
+        ):
+            raise StudyError(f"--compare_with has no labels of this name and grid at {source.phase}.")
+        return [labels for _, labels in others]
+
+    def use(self, source: Case, planes: list[dict], labels: list[Tensor]) -> None:
+        images = [(plane["original"], plane["truth"]) for plane in planes]
+        reference = [Section(image.view, image.affine, truth, image.pixels) for image, truth in images]
+        case = {"case": source.name, "subject": source.subject, "view": reference[0].view, "phase": source.phase}
+        rows = score_case(reference, labels)
+        self._rows += [case | row for row in rows]
+        if not math.isnan(score := mean([rows[0]["dice_blood_pool"], rows[0]["dice_myocardium"]])):
+            name = source.name if source.name.endswith(source.phase) else f"{source.name} {source.phase}"
+            self._worst.add(name, score, reference, labels)
+
+    def finish(self) -> None:
+        if not self._rows:
+            return
+        table, cases = summarize(self._rows), _row_per_case(self._rows)
+        write_table(self._output / "table.csv", list(table[0]), table)
+        write_table(self._output / "cases.csv", list({key: None for row in cases for key in row}), cases)
+        self._worst.save(self._output / "worst.png")
+        self.state.metrics = {key: mean([row[key] for row in cases]) for key in MEASURES}
+        log.info("view  phase     part    cases  Dice pool  Dice myo  endo mm  epi mm")
+        for row in table:
+            values = (row[key] for key in ("view", "phase", "part", "cases", *MEASURES))
+            log.info("%-5s %-9s %-7s %5d  %9.3f  %8.3f  %7.2f  %6.2f", *values)
+        log.info("Wrote table.csv, cases.csv and worst.png to %s", self._output)
+
+
+def _row_per_case(rows: Sequence[Row]) -> list[Row]:
+    """Each case's row for all slices, with those of its parts, which follow it, as further columns."""
+    cases: list[Row] = []
+    for row in rows:
+        if row["part"] == "all":
+            cases.append({key: value for key, value in row.items() if key != "part"})
+        else:
+            cases[-1] |= {f"{row['part']}_{key}": row[key] for key in (*MEASURES, *COUNTS)}
+    return cases

@@ -1,0 +1,48 @@
+"""The networks' preprocessing as a MONAI transform, shared by training, evaluation and inference.
+
+A bundle's item is a list of dictionaries, one per plane, since the planes of a view need not share a grid. Each holds
+``image``, a (frames, X, Y, 1) ``MetaTensor``, and ``original``, the plane as it was read.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.segmentation.canvas import reorient, resample, standardize
+from monai_cmr_moco.study import Plane, View
+
+
+def as_meta_tensor(image: PlaneImage) -> MetaTensor:
+    return MetaTensor(image.pixels[..., None], affine=image.affine)
+
+
+def as_plane_image(tensor: MetaTensor, view: View, device: torch.device | None = None) -> PlaneImage:
+    return PlaneImage(view, tensor.affine, tensor.as_tensor()[..., 0].to(device))
+
+
+def read_image(plane: Plane, frames: Sequence[int]) -> PlaneImage:
+    if plane.cine is None:
+        raise StudyError(f"{plane.source} holds labels but no images to segment.", "no images")
+    pixels = torch.from_numpy(plane.cine.read(frames).astype(np.float32, order="C"))
+    return PlaneImage(plane.view, torch.tensor(plane.affine, dtype=torch.float64), pixels)
+
+
+def plane_item(image: PlaneImage) -> dict[Hashable, Any]:
+    return {"image": as_meta_tensor(image), "original": image}
+
+
+class Standardized(Transform):
+    """Reorients ``image``, resamples it to 1.8 mm and scales it to 0–1. A one-hot ``label`` follows it."""
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item, view = dict(data), data["original"].view
+        item["image"] = as_meta_tensor(standardize(as_plane_image(item["image"], view)))
+        if "label" in item:
+            item["label"] = as_meta_tensor(resample(reorient(as_plane_image(item["label"], view))))
+        return item

@@ -1,0 +1,1 @@
+"""The one source of every bundle's configs, metadata and card."""

@@ -1,0 +1,138 @@
+"""The training engine, on one process or under ``torchrun``."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from ignite.engine import Events
+from monai.engines import SupervisedTrainer
+from monai.inferers import Inferer
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+
+from monai_cmr_moco.bundle.workflow import load_bundle_weights
+from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.segmentation.weights import load_weights
+
+_WARM_UP = 0.05  # the share of a falling schedule in which the rate first rises
+
+
+def choose_recipe(recipes: dict[str, dict], name: str) -> dict:
+    if name not in recipes:
+        raise MocoError(f"There is no recipe {name!r}; choose from {', '.join(recipes)}.")
+    return recipes[name]
+
+
+def join_processes(device: str | torch.device) -> None:
+    """Under ``torchrun``, connect to the other processes."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        on_gpu = torch.device(device).type == "cuda"
+        if on_gpu:
+            torch.cuda.set_device(device)
+        distributed.init_process_group("nccl" if on_gpu else "gloo")
+
+
+def leave_processes() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def is_first_process() -> bool:
+    return not distributed.is_initialized() or distributed.get_rank() == 0
+
+
+def has_bfloat16_gpu(device: str | torch.device) -> bool:
+    return torch.device(device).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def load_start(network: nn.Module, start_from: str, seed: int, bundle_root: str, metadata: dict) -> None:
+    """Load the weights that ``start_from`` names: "bundle", "scratch" (random ones), or the path of a state dict."""
+    if start_from == "bundle":
+        load_bundle_weights(network, bundle_root, metadata)
+    elif start_from == "scratch":
+        torch.manual_seed(seed)
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d):
+                module.reset_parameters()
+    else:
+        load_weights(network, Path(str(start_from)))
+
+
+class TrainingInferer(Inferer):
+    """The forward pass of training.
+
+    Args:
+        mixed_precision: Compute in bfloat16, which needs no loss scaling and works alike on a GPU and a CPU.
+        freeze_norm: Keep the batch normalisation's statistics, which small batches would make noisy.
+    """
+
+    def __init__(self, mixed_precision: bool, freeze_norm: bool) -> None:
+        self.mixed_precision = mixed_precision
+        self.freeze_norm = freeze_norm
+
+    def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:  # type: ignore[override]
+        network.train(not self.freeze_norm)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.mixed_precision):
+            return network(inputs).float()
+
+
+class Trainer(SupervisedTrainer):
+    """A supervised trainer whose random numbers and learning rate depend only on how far it has come.
+
+    A run that resumes after an epoch therefore ends with the same weights as one that was never interrupted.
+
+    Args:
+        falling_rate: Lower the optimiser's rate linearly to 0, after a short warm-up. Otherwise it stays constant.
+    """
+
+    def __init__(
+        self,
+        device: str | torch.device,
+        max_epochs: int,
+        train_data_loader: DataLoader,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        loss_function: Callable,
+        prepare_batch: Callable,
+        inferer: Inferer,
+        train_handlers: Sequence,
+        falling_rate: bool,
+        seed: int,
+    ) -> None:
+        if max_epochs < 1:
+            raise MocoError("--max_epochs must be at least 1.")
+        super().__init__(
+            device,
+            max_epochs,
+            train_data_loader,
+            DistributedDataParallel(network) if distributed.is_initialized() else network,
+            optimizer,
+            loss_function,
+            non_blocking=True,
+            prepare_batch=prepare_batch,
+            inferer=inferer,
+            train_handlers=train_handlers,
+            decollate=False,
+            optim_set_to_none=True,
+        )
+        self._seed = seed
+        self._full_rate = optimizer.defaults["lr"]
+        self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
+        if falling_rate:
+            self.add_event_handler(Events.ITERATION_STARTED, self._set_rate)
+
+    def _start_epoch(self) -> None:
+        torch.manual_seed(hash((self._seed, self.state.epoch, self.state.rank)) % 2**32)
+        self.set_data(self.data_loader)
+
+    def _set_rate(self) -> None:
+        progress = (self.state.iteration - 0.5) / (self.state.max_epochs * self.state.epoch_length)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self._full_rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+    def run(self) -> None:  # type: ignore[override]
+        # ignite would take a finished run's state as a request to start over.
+        if self.state.epoch < self.state.max_epochs:
+            super().run()
