@@ -1,0 +1,20 @@
+"""Everything that is written for one study. Writers fill the folder that they are given, and change no input."""
+
+from monai_cmr_moco.io.writers.dicom import write_dicom
+from monai_cmr_moco.io.writers.planes import write_planes
+from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts, write_shifts
+from monai_cmr_moco.io.writers.user_labels import write_user_labels
+from monai_cmr_moco.io.writers.views import as_written, write_cines, write_labels, write_view
+
+__all__ = [
+    "PlaneShift",
+    "as_written",
+    "read_shifts",
+    "write_cines",
+    "write_dicom",
+    "write_labels",
+    "write_planes",
+    "write_shifts",
+    "write_user_labels",
+    "write_view",
+]

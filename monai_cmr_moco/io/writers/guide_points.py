@@ -1,0 +1,67 @@
+"""biv-me's guide-point files, written back with every position shifted and everything else as it was."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.files import StudyFile, decoding
+from monai_cmr_moco.io.guide_points import is_slice_info, read_points, read_slice_info
+from monai_cmr_moco.io.storage import LPS_TO_RAS
+from monai_cmr_moco.io.writers.matching import find_plane
+from monai_cmr_moco.io.writers.shifts import PlaneShift
+
+MARK_FILE: Final = "cmr-moco-corrected.txt"
+"""These files have no header in which to say that they are corrected, so this file beside them says it."""
+
+_NUMBER = rb"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+_POSITION = rb'([ \t"]+)'.join([_NUMBER] * 3)
+_POINT = re.compile(rb'((?:^|(?<=\r))(?:\xef\xbb\xbf)?[ \t"]*)' + _POSITION, re.MULTILINE)
+_SLICE = re.compile(rb'((?:frame|slice)ID:?[ \t"]*(?P<id>\d+)[^\r\n]*?ImagePositionPatient[ \t"]+)' + _POSITION, re.I)
+
+
+def planes_of_slices(info: StudyFile, planes: Sequence[PlaneShift], tolerance_mm: float) -> dict[int, PlaneShift]:
+    """The planes that the slices of a ``SliceInfoFile.txt`` lie in, by slice ID."""
+    found = {key: find_plane(affine, None, planes, tolerance_mm) for key, affine in read_slice_info(info).items()}
+    return {key: plane for key, plane in found.items() if plane}
+
+
+def write_guide_points(files: Sequence[StudyFile], shifts: Mapping[int, PlaneShift], folder: Path) -> None:
+    """Write one folder's ``files`` under their own names. ``shifts`` are by slice ID; other slices stay put."""
+    in_lps = {key: LPS_TO_RAS[:3, :3] @ plane.shift for key, plane in shifts.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        moved = _moved_slices if is_slice_info(file.basename) else _moved_points
+        (folder / file.basename).write_bytes(moved(file, in_lps))
+    note = 'These guide points are corrected for breath-hold motion. In biv-me, set shifting = "none".\n'
+    (folder / MARK_FILE).write_text(note, encoding="utf-8")
+
+
+def _moved_slices(file: StudyFile, shifts: Mapping[int, Floats]) -> bytes:
+    return _SLICE.sub(lambda match: _moved(match, shifts.get(int(match["id"]))), _content(file))
+
+
+def _moved_points(file: StudyFile, shifts: Mapping[int, Floats]) -> bytes:
+    points, content = read_points(file), _content(file)
+    leading = np.array([match[1::2] for match in _POINT.findall(content)], dtype=float).reshape(-1, 3)
+    if not np.array_equal(leading @ LPS_TO_RAS[:3, :3], points.positions):
+        raise StudyError(f"{file.name} does not have x, y and z as its first three columns.", "unsupported file")
+    slice_ids = iter(points.slice_ids.tolist())
+    return _POINT.sub(lambda match: _moved(match, shifts.get(next(slice_ids))), content)
+
+
+def _moved(match: re.Match[bytes], shift: Floats | None) -> bytes:
+    if shift is None or not shift.any():
+        return match[0]
+    position = list(match.groups()[-5:])
+    position[::2] = (b"%.5f" % (float(value) + step) for value, step in zip(position[::2], shift.tolist(), strict=True))
+    return match[1] + b"".join(position)
+
+
+def _content(file: StudyFile) -> bytes:
+    with decoding(file), file.open() as stream:
+        return stream.read()

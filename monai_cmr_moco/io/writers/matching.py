@@ -1,0 +1,44 @@
+"""Finding a study's planes in other files, by where they lie."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.writers.shifts import PlaneShift
+
+TOLERANCE_MM: Final = 0.1
+_LEAST_COSINE = np.cos(np.radians(0.5))
+
+
+def find_plane(
+    affine: Floats, shape: tuple[int, int] | None, planes: Sequence[PlaneShift], tolerance_mm: float = TOLERANCE_MM
+) -> PlaneShift | None:
+    """The plane that an image shows at its original position, if any.
+
+    The image may be flipped, transposed, cropped or resampled within the plane. If it has the plane's own field of
+    view, that must not have moved within the plane either. ``shape`` is None for what has no field of view.
+    """
+    misses = [_miss_mm(affine, shape, plane) for plane in planes]
+    return planes[int(np.argmin(misses))] if min(misses) <= tolerance_mm else None
+
+
+def _miss_mm(affine: Floats, shape: tuple[int, int] | None, plane: PlaneShift) -> float:
+    normal = geometry.plane_normal(affine)
+    if abs(normal @ geometry.plane_normal(plane.affine)) < _LEAST_COSINE:
+        return np.inf
+    centre = _centre(plane.affine, plane.shape)
+    if shape and np.allclose(_field_of_view(affine, shape), _field_of_view(plane.affine, plane.shape), rtol=1e-3):
+        return float(np.linalg.norm(centre - _centre(affine, shape)))
+    return float(abs((centre - affine[:3, 3]) @ normal))
+
+
+def _centre(affine: Floats, shape: tuple[int, int]) -> Floats:
+    return geometry.pixel_to_world(affine, (np.array(shape) - 1) / 2)
+
+
+def _field_of_view(affine: Floats, shape: tuple[int, int]) -> Floats:
+    """The numbers of pixels and the spacings, whichever axis comes first."""
+    return np.concatenate([np.sort(shape), np.sort(geometry.pixel_spacing(affine))])

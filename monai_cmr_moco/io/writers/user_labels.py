@@ -1,0 +1,60 @@
+"""The label and guide-point files that the user keeps beside the images, which move with them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info
+from monai_cmr_moco.io.names import is_volume, volume_stem
+from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.io.writers.guide_points import planes_of_slices, write_guide_points
+from monai_cmr_moco.io.writers.resampling import shift_labels
+from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
+from monai_cmr_moco.io.writers.views import cine_stem, placed_stacks
+from monai_cmr_moco.io.writers.volumes import planes_in, write_moved
+
+# These files belong to the study, so there is no corrected copy to tell them from, only other tools' rounding.
+_TOLERANCE_MM = 1.0
+
+
+def write_user_labels(aligned: AlignedStudy, folder: Path) -> None:
+    """Write each of the study's label files under its own name, with all its classes and frames.
+
+    A file that shows none of the study's planes is not written, and neither are the images that it belongs to.
+    """
+    shifts = plane_shifts(aligned)
+    for volume, found, name in label_volumes(aligned, shifts):
+        write_moved(volume, found, shifts, shift_labels, folder / name)
+    write_user_guide_points(aligned, folder)
+
+
+def write_user_guide_points(aligned: AlignedStudy, folder: Path) -> None:
+    names = {path: name for path, name in _names(aligned).items() if is_guide_point_file(path.name)}
+    for info in (path for path in names if is_slice_info(path.name)):
+        if found := planes_of_slices(StudyFile.at(info), plane_shifts(aligned), _TOLERANCE_MM):
+            files = [StudyFile.at(path) for path in names if path.parent == info.parent]
+            write_guide_points(files, found, folder / names[info].parent)
+
+
+def label_volumes(
+    aligned: AlignedStudy, shifts: Sequence[PlaneShift]
+) -> Iterator[tuple[Volume, dict[int, PlaneShift], Path]]:
+    """Each label file that shows planes of the study, those planes by slice, and its name in a result."""
+    for path, name in _names(aligned).items():
+        if is_volume(path.name):
+            volume = Volume.open(path)
+            if found := planes_in(volume, shifts, _TOLERANCE_MM):
+                yield volume, found, name
+
+
+def _names(aligned: AlignedStudy) -> dict[Path, Path]:
+    """The files' own names, with as many of their folders as tell them from each other and from the cines."""
+    paths = aligned.study.label_files
+    if not paths:
+        return {}
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    cines = {cine_stem(stack) for stack, _ in placed_stacks(aligned) if stack.first.cine}
+    folder = "" if cines.isdisjoint(volume_stem(path.name).lower() for path in paths) else "labels"
+    return {path: folder / path.absolute().relative_to(root) for path in paths}
