@@ -1,15 +1,15 @@
-"""Where the heart lies in each breath-hold, and how far a correction is from the truth."""
+"""Where the heart lies in each breath-hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats, unit
-from monai_cmr_moco.study import View
+from monai_cmr_moco.geometry import Floats, translated, unit
+from monai_cmr_moco.study import Study, View
 
 # Breathing in moves the heart 4.9 mm caudally and 1.3 mm anteriorly (Shechter et al. 2004).
 _USUAL_DIRECTION: Final = (0.0, 1.3, -4.9)
@@ -74,29 +74,22 @@ class Breathing:
         depths = draws[:, :1]
         displacements = self.motion_mm * (depths * direction + self.scatter * draws[:, 1:])
         if self.in_plane_only:
-            displacements = np.einsum("pij,pj->pi", _onto_planes(normals), displacements)
+            displacements = np.einsum("pij,pj->pi", onto_planes(normals), displacements)
         return BreathHolds(displacements, _rotations(hinge, np.radians(self.rotation_degrees) * depths[:, 0]))
 
 
-class ShiftErrors(NamedTuple):
-    """Each plane's error in mm: within its plane, and in 3D."""
-
-    in_plane: Floats
-    in_3d: Floats
-
-
-def shift_errors(shifts: ArrayLike, truth: ArrayLike, normals: ArrayLike) -> ShiftErrors:
-    """How far ``shifts`` are from ``truth``, for planes with unit ``normals``; each is (planes, 3).
-
-    A translation of all planes together cannot be observed, so the one that explains most of the error is left out.
-    """
-    misses, projections = np.asarray(shifts) - np.asarray(truth), _onto_planes(normals)
-    common = np.linalg.pinv(projections.sum(axis=0), 1e-9) @ np.einsum("pij,pj->i", projections, misses)
-    in_plane = np.einsum("pij,pj->pi", projections, misses - common)
-    return ShiftErrors(np.linalg.norm(in_plane, axis=1), np.linalg.norm(misses - misses.mean(axis=0), axis=1))
+def add_motion(study: Study, breathing: Breathing, rng: np.random.Generator) -> tuple[Study, Floats]:
+    """The study with each plane's position moved, and the correction (planes, 3) that undoes it. No pixel changes."""
+    if breathing.rotation_degrees:
+        raise MocoError("Rotation can only be simulated in synthetic studies; leave it out for your own.")
+    views, normals = [plane.view for plane in study.planes], [plane.normal for plane in study.planes]
+    moves = breathing.draw(rng, views, normals).displacements
+    planes = [replace(p, affine=translated(p.affine, move)) for p, move in zip(study.planes, moves, strict=True)]
+    return replace(study, planes=tuple(planes)), -moves
 
 
-def _onto_planes(normals: ArrayLike) -> Floats:
+def onto_planes(normals: ArrayLike) -> Floats:
+    """The projections (planes, 3, 3) onto planes with unit ``normals`` (planes, 3)."""
     return np.eye(3) - np.einsum("pi,pj->pij", normals, normals)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-import nibabel as nib
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -15,13 +14,14 @@ from monai_cmr_moco.correction import AlignedStudy, Correction
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.section import Section
-from monai_cmr_moco.simulation.motion import Breathing, ShiftErrors, shift_errors
+from monai_cmr_moco.simulation.files import write_study, write_truth
+from monai_cmr_moco.simulation.motion import Breathing
+from monai_cmr_moco.simulation.scoring import ShiftErrors, shift_errors, shows_ventricle
 from monai_cmr_moco.simulation.subject import Acquisition, Subject
 from monai_cmr_moco.simulation.ventricle import DISEASES, Disease
-from monai_cmr_moco.study import BLOOD_POOL, VIEWS, ArrayCine, Cine, Plane, Study, View, image_name, label_name
+from monai_cmr_moco.study import VIEWS, ArrayCine, Cine, Plane, Study, View, image_name
 
 _HEARTBEAT_MS: Final = 1000
-_MIN_CAVITY_MM2: Final = 100
 _MAX_PIXELS: Final = 2_000_000_000
 
 
@@ -42,11 +42,7 @@ class SimulatedStudy:
     @property
     def shows_ventricle(self) -> NDArray[np.bool_]:
         """Which planes cut at least 1 cm² of the cavity at end-diastole. No method can place the others."""
-        areas = [
-            np.sum(_pixels(plane.labels, [0]) == BLOOD_POOL) * geometry.pixel_spacing(plane.affine).prod()
-            for plane in self.study.planes
-        ]
-        return np.array(areas) >= _MIN_CAVITY_MM2
+        return np.array([shows_ventricle(section) for section in self.sections()])
 
     def errors(self, shifts: ArrayLike | None = None) -> ShiftErrors:
         """The errors that ``shifts`` (planes, 3) leave in the planes that show the ventricle; by default, no shifts."""
@@ -71,26 +67,12 @@ class SimulatedStudy:
         correction = Correction(torch.tensor(self.shifts), ("aligned",) * len(self.shifts))
         return AlignedStudy(self.study, tuple(frames), self.sections(frames), correction)
 
-    def write(self, folder: Path, images: bool = True, labels: bool = False) -> Path:
-        """Write ``sa.nii.gz``, ``lv_sa.nii.gz`` and so on, and return ``folder``. No images means labels."""
-        folder.mkdir(parents=True, exist_ok=True)
-        images = images and self.study.planes[0].cine is not None
-        frames = range(self.study.frame_count)
-        for view in VIEWS:
-            planes = self.study.of_view(view)
-            if planes and images:
-                write_view(planes, [_pixels(plane.cine, frames) for plane in planes], folder, image_name(view))
-            if planes and (labels or not images):
-                write_view(planes, [_pixels(plane.labels, frames) for plane in planes], folder, label_name(view))
+    def write(self, folder: Path, images: bool = True, labels: bool = False, truth: bool = False) -> Path:
+        """Write ``sa.nii.gz``, ``lv_sa.nii.gz``, ``truth.csv`` and so on; labels always if there are no images."""
+        if truth:
+            write_truth(self.study, self.shifts, folder)
+        write_study(self.study, folder, images, labels or not (images and self.study.planes[0].cine))
         return folder
-
-
-def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path, stem: str) -> None:
-    volume = np.stack(pixels).transpose(2, 3, 0, 1)
-    image = nib.Nifti1Image(volume if volume.shape[3] > 1 else volume[..., 0], planes[0].affine)
-    image.header.set_xyzt_units("mm", "msec")
-    image.header["pixdim"][4] = planes[0].frame_interval_ms
-    nib.save(image, folder / f"{stem}.nii.gz")
 
 
 def simulate_study(
@@ -162,9 +144,9 @@ def simulate_study(
 
 
 def write_demo_study(folder: Path) -> SimulatedStudy:
-    """Write the images of the built-in demo study into ``folder``, and return it with its truth."""
+    """Write the built-in demo study's images and true shifts into ``folder``, and return it."""
     simulated = simulate_study(seed=0, motion_mm=4.0, frames=10, shape=(176, 160))
-    simulated.write(folder)
+    simulated.write(folder, truth=True)
     return simulated
 
 

@@ -121,6 +121,14 @@ class Ventricle:
         inside = np.minimum(inside, tube(points, self.outflow(contraction), 10))
         return Borders(inside, outside, points[2] + np.float32(descent) - self.base_slope @ points[:2])
 
+    def volumes_ml(self, step_mm: float = 1.5) -> tuple[float, float]:
+        """Of the cavity and of the myocardium at end-diastole, counted on a grid."""
+        across, along = np.arange(-75, 75, step_mm), np.arange(-self.length - 25, 15, step_mm)
+        grid = np.array(np.meshgrid(across, across, along), np.float32).reshape(3, -1)
+        cavity, whole, below_valve = np.array(self.borders(grid)) < 0
+        cell_ml = step_mm**3 / 1000
+        return float(np.sum(cavity & below_valve) * cell_ml), float(np.sum(whole & ~cavity & below_valve) * cell_ml)
+
     def papillary_muscles(self, points: Floats, contraction: float) -> Floats:
         """The distance to the nearer of the two, which the labels count as blood pool."""
         base, radius = -self.descent(contraction), self.radius * (1 - self.squeeze * contraction)

@@ -7,10 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.metrics.shape_model import fit_shape_model
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.metrics.shape_model.stacks import read_stack
 from monai_cmr_moco.simulation import DISEASES, simulate_study
 from tests.shape_model.shapes import POSE, half_ellipsoid, half_ellipsoid_ml, random_shifts
 
@@ -31,11 +30,10 @@ def test_volume_and_mass_of_half_an_ellipsoid(radii, wall, gap):
 @pytest.mark.parametrize("disease", [None, *DISEASES])
 def test_volume_and_mass_of_simulated_hearts(disease):
     simulated = simulate_study(11, motion_mm=0, disease=disease, labels_only=True)
-    grid = np.mgrid[-70:70:2.0, -70:70:2.0, -125:20:2.0].reshape(3, -1).astype(np.float32)
-    cavity, whole, below_valve = np.array(simulated.subject.heart.ventricle.borders(grid)) < 0
+    cavity, muscle = simulated.subject.heart.ventricle.volumes_ml()
     fit = fit_shape_model(simulated.sections())
-    assert fit.volume_ml == pytest.approx(np.sum(cavity & below_valve) * 0.008, rel=0.06)
-    assert fit.mass_g == pytest.approx(np.sum(whole & ~cavity & below_valve) * 0.008 * 1.05, rel=0.08)
+    assert fit.volume_ml == pytest.approx(cavity, rel=0.06)
+    assert fit.mass_g == pytest.approx(1.05 * muscle, rel=0.08)
 
 
 def test_dice_falls_as_slices_are_shifted():
@@ -66,6 +64,12 @@ def test_storage_order_does_not_matter():
     assert (second.dice, second.volume_ml) == pytest.approx((first.dice, first.volume_ml), rel=0.002)
 
 
+def test_a_sliver_of_wall_at_the_valve_is_not_taken_for_a_ring():
+    sections = half_ellipsoid()
+    sections[0].labels[0, 74:] = sections[1].labels[0, 74:]
+    assert fit_shape_model(sections).dice > fit_shape_model(half_ellipsoid()).dice - 0.02
+
+
 def test_a_stray_blob_does_not_drag_the_model():
     sections = half_ellipsoid()
     clean = fit_shape_model(sections)
@@ -90,12 +94,10 @@ def test_too_little_of_a_ventricle_is_refused(spoil):
 
 
 def test_unseen_acdc_hearts_get_the_volume_and_mass_of_their_labels(data):
-    for path in sorted(data.glob("validation/sa/acdc*_ED_label.nii.gz")):
-        image = nib.load(path)
-        labels = torch.tensor(np.asarray(image.dataobj), dtype=torch.uint8).permute(2, 0, 1)[:, None]
-        sections = [
-            Section("sa", torch.tensor(geometry.slice_affine(image.affine, k)), s) for k, s in enumerate(labels)
-        ]
-        _, cavity, muscle = labels.ravel().bincount().numpy() * abs(np.linalg.det(image.affine)) / 1000
+    paths = sorted(data.glob("validation/sa/acdc*_ED_label.nii.gz"))
+    assert len(paths) == 20
+    for sections in map(read_stack, paths):
+        counts = torch.stack([section.labels for section in sections]).ravel().bincount()
+        _, cavity, muscle = (counts * sections[0].affine.det().abs() / 1000).tolist()
         fit = fit_shape_model(sections)
         assert (fit.volume_ml, fit.mass_g) == pytest.approx((cavity, 1.05 * muscle), rel=0.07)

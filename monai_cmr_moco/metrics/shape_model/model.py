@@ -44,7 +44,7 @@ class ShapeModel:
     explained: float
 
     @classmethod
-    def build(cls, outlines: Sequence[Outline], modes: int = 24) -> "ShapeModel":
+    def build(cls, outlines: Sequence[Outline], modes: int = 32) -> "ShapeModel":
         """The model of these ventricles. Their slices' shifts drop out, since each is measured from its own centre."""
         if len(outlines) < _MIN_SHAPES:
             raise MocoError(f"A shape model needs at least {_MIN_SHAPES} label stacks, but there are {len(outlines)}.")

@@ -21,6 +21,7 @@ _MIN_SLICES: Final = 3
 _MIN_AREA_MM2: Final = 20
 _RAY_SAMPLES: Final = 80
 _WHOLE_RING: Final = 0.85  # the share of rays that must meet a wall
+_LEAST_BASAL_AREA: Final = 0.4  # as a share of the widest slice's
 _MAX_UNSEEN_APEX_MM: Final = 20
 _MIN_APICAL_WALL_MM: Final = 2
 
@@ -73,14 +74,16 @@ def measure_outline(sections: Sequence[Section]) -> Outline:
     order = np.argsort(middles @ normal, kind="stable")
     traced = [_trace(labels[shown[at]], affines[shown[at]], middles[at], RAYS @ axes[:2]) for at in order]
     centres, radii = np.array([centre for centre, _ in traced]) @ axes.T, np.stack([radii for _, radii in traced], 1)
-    walled = np.mean(radii[1] - radii[0] > 0.5, axis=1)
-    whole = walled >= _WHOLE_RING
+    areas = np.mean(radii[1] ** 2, axis=1)
+    whole = np.mean(radii[1] - radii[0] > 0.5, axis=1) >= _WHOLE_RING
+    # Where the valve plane cuts a slice, a sliver of wall may be all that is left.
+    whole[: areas.argmax()] &= areas[: areas.argmax()] >= _LEAST_BASAL_AREA * areas.max()
     _require_slices(len(np.unique(centres[whole, 2].round())))
 
     # As in Simpson's rule, a whole slice stands for half a gap on either side. One that the valve cuts stands for less.
     gaps = np.diff(centres[:, 2])
     gap, top = np.median(gaps[gaps > gaps.max() / 10]), int(whole.argmax())
-    base = centres[top, 2] - gap * (0.5 + (walled[top - 1] if top else 0))
+    base = centres[top, 2] - gap * (0.5 + (min(areas[top - 1] / areas[top], 1) if top else 0))
     levels = np.array(
         [geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, middles[0])) for affine in affines]
     )

@@ -1,0 +1,42 @@
+"""A study with known motion on disk: NIfTI files, and the true shifts beside them in the format of ``shifts.csv``."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Final
+
+import torch
+
+from monai_cmr_moco.correction import AlignedStudy, Correction
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.writers.shifts import write_shifts
+from monai_cmr_moco.io.writers.views import write_view
+from monai_cmr_moco.study import VIEWS, ArrayCine, Cine, Plane, Study, image_name, label_name
+
+TRUTH_FILE: Final = "truth.csv"
+
+
+def write_study(study: Study, folder: Path, images: bool = True, labels: bool = True) -> None:
+    """Write what the study has of these. A view that is no even stack gets a file for each slice."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for view in VIEWS:
+        planes = study.of_view(view)
+        if images:
+            _write_frames([(plane, plane.cine) for plane in planes if plane.cine], folder, image_name(view))
+        if labels:
+            _write_frames([(plane, plane.labels) for plane in planes if plane.labels], folder, label_name(view))
+
+
+def write_truth(study: Study, shifts: Floats, folder: Path) -> None:
+    """Write the true correction (planes, 3) of the study, which has no uncertainty."""
+    count = len(shifts)
+    correction = Correction(torch.tensor(shifts), ("aligned",) * count, torch.zeros(count, 3, 3))
+    write_shifts(AlignedStudy(study, (0,), (), correction), folder / TRUTH_FILE)
+
+
+def _write_frames(sources: Sequence[tuple[Plane, Cine]], folder: Path, stem: str) -> None:
+    if sources:
+        pixels = [source.read(range(source.frame_count)) for _, source in sources]
+        # Cut off from the files that they were read from, the planes are written where their own affines say.
+        planes = [replace(plane, cine=ArrayCine(frames)) for (plane, _), frames in zip(sources, pixels, strict=True)]
+        write_view(planes, pixels, folder, stem)
