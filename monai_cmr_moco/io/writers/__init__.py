@@ -1,5 +1,6 @@
 """Everything that is written for one study. Writers fill the folder that they are given, and change no input."""
 
+from monai_cmr_moco.io.writers.applying import apply_shifts
 from monai_cmr_moco.io.writers.dicom import write_dicom
 from monai_cmr_moco.io.writers.planes import write_planes
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts, write_shifts
@@ -8,6 +9,7 @@ from monai_cmr_moco.io.writers.views import as_written, write_cines, write_label
 
 __all__ = [
     "PlaneShift",
+    "apply_shifts",
     "as_written",
     "read_shifts",
     "write_cines",

@@ -48,6 +48,13 @@ def write_dicom(aligned: AlignedStudy, folder: Path) -> None:
         writer.write(file, shifts[file], path)
 
 
+def is_corrected(file: StudyFile) -> bool:
+    """Whether ``DerivedSeries`` wrote this DICOM file."""
+    with decoding(file), file.open() as stream:
+        dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=True, specific_tags=["DerivationDescription"])
+        return dataset.get("DerivationDescription") == DERIVATION
+
+
 class DerivedSeries:
     """Writes corrected copies of DICOM files. Copies from one series share one new series."""
 

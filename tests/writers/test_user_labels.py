@@ -1,0 +1,86 @@
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK
+
+from monai_cmr_moco.io.writers import write_cines, write_labels, write_planes, write_user_labels
+from tests.writers.conftest import centres_by_itk, in_plane, names, read_with_shifts, rewrite, shifts_of
+
+
+def with_right_ventricle(pixels, affine):
+    pixels = pixels.astype("i2")
+    pixels[10:22, 40:58] = 300
+    return pixels, affine
+
+
+@pytest.fixture
+def labelled(simulated, tmp_path):
+    folder = simulated.write(tmp_path / "labelled", labels=True)
+    rewrite(folder / "lv_sa.nii.gz", with_right_ventricle)
+    return folder
+
+
+def volumes(path):
+    image = SimpleITK.ReadImage(path)
+    return dict(zip(*np.unique(SimpleITK.GetArrayFromImage(image), return_counts=True), strict=True))
+
+
+def test_every_label_file_moves_under_its_own_name(labelled, out):
+    stack = nib.load(labelled / "lv_sa.nii.gz")
+    nib.save(stack.slicer[..., 1], labelled / "seg_sa_ES.nii")
+    nib.save(nib.load(labelled / "lv_la_4ch.nii.gz"), labelled / "seg_la_4ch.nii.gz")  # The atria's name.
+    for name in ("my mask.nrrd", "other.mhd"):
+        SimpleITK.WriteImage(SimpleITK.ReadImage(labelled / "seg_sa_ES.nii"), labelled / name)
+    SimpleITK.WriteImage(SimpleITK.ReadImage(labelled / "lv_sa.nii.gz"), labelled / "all_frames.mha")
+    aligned = read_with_shifts(labelled)
+    write_user_labels(aligned, out)
+
+    in_stack = in_plane(shifts_of(aligned, "sa"), aligned.study.planes[0].normal)
+    expected = dict.fromkeys(["lv_sa.nii.gz", "seg_sa_ES.nii", "my mask.nrrd", "other.mhd", "all_frames.mha"], in_stack)
+    for name, shifts in (expected | {"seg_la_4ch.nii.gz": shifts_of(aligned, "4ch")}).items():
+        value = 1 if "4ch" in name else 300
+        moved = centres_by_itk(out / name, value) - centres_by_itk(labelled / name, value)
+        np.testing.assert_allclose(moved, shifts, atol=0.4)
+        assert volumes(out / name) == pytest.approx(volumes(labelled / name), rel=0.01)
+        source, result = SimpleITK.ReadImage(labelled / name), SimpleITK.ReadImage(out / name)
+        assert (result.GetSize(), result.GetPixelID()) == (source.GetSize(), source.GetPixelID())
+
+
+@pytest.mark.parametrize("use_labels", [False, True])
+def test_our_labels_give_way_to_the_users(labelled, out, use_labels):
+    aligned = read_with_shifts(labelled, use_labels=use_labels)
+    write_user_labels(aligned, out)
+    write_labels(aligned, [section.labels.numpy() for section in aligned.sections], out)
+    assert set(volumes(out / "lv_sa.nii.gz")) == {0, 1, 2, 300}
+    assert (out / "lv_sa_fcn.nii.gz").exists() != use_labels
+
+
+def test_labels_alone_keep_their_further_classes_in_the_planes_too(simulated, tmp_path, out):
+    folder = simulated.write(tmp_path / "alone", images=False)
+    rewrite(folder / "lv_sa.nii.gz", with_right_ventricle)
+    aligned = read_with_shifts(folder)
+    write_cines(aligned, out)
+    assert not names(out)
+    write_planes(aligned, out)
+    assert len(names(out)) == 9
+    source = nib.load(folder / "lv_sa.nii.gz").get_fdata()
+    np.testing.assert_array_equal(nib.load(out / "lv_sa_04.nii.gz").get_fdata(), source[:, :, 4:5])
+
+
+def test_labels_of_one_slice_stay_on_the_pixels_of_the_stack(labelled, out):
+    nib.save(nib.load(labelled / "lv_sa.nii.gz").slicer[:, :, 2:3], labelled / "mask_of_one.nii.gz")
+    write_user_labels(read_with_shifts(labelled), out)
+    one, stack = nib.load(out / "mask_of_one.nii.gz"), nib.load(out / "lv_sa.nii.gz").slicer[:, :, 2:3]
+    np.testing.assert_allclose(one.affine, stack.affine, atol=1e-4)
+    np.testing.assert_array_equal(one.get_fdata(), stack.get_fdata())
+
+
+def test_files_of_one_name_keep_their_folders_also_from_an_archive(labelled, tmp_path, out):
+    for reader in ("first", "second"):
+        (labelled / reader).mkdir()
+        shutil.copy(labelled / "lv_sa.nii.gz", labelled / reader / "seg_sa.nii.gz")
+    archive = shutil.make_archive(tmp_path / "packed", "zip", labelled)
+    write_user_labels(read_with_shifts(tmp_path / archive), out)
+    assert {"lv_sa.nii.gz", "first/seg_sa.nii.gz", "second/seg_sa.nii.gz"} < set(names(out))
