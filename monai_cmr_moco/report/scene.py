@@ -8,12 +8,12 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.report.sheet import long_axis, sheets_of
-from monai_cmr_moco.study import MYOCARDIUM
 
 if TYPE_CHECKING:
     from monai_cmr_moco.metrics.shape_model import Mesh
 
-_TILE_MM = 1.5
+# Pieces are sorted by depth as wholes, so planes that cross must be cut finely.
+_PIECE_MM = 4.0
 
 
 def scene(aligned: AlignedStudy, mesh: "Mesh | None") -> dict[str, object]:
@@ -24,27 +24,22 @@ def scene(aligned: AlignedStudy, mesh: "Mesh | None") -> dict[str, object]:
     sideways = geometry.unit(np.cross(up, geometry.plane_normal(sheets[-1].affine)) + 1e-9)
     axes = np.array([sideways, np.cross(up, sideways), up])
 
-    def local(vectors: Floats) -> list:
-        return (vectors @ axes.T).round(2).tolist()
+    def local(vectors: Floats, decimals: int) -> list:
+        return (vectors @ axes.T).round(decimals).tolist()
 
-    planes = []
-    for sheet, shift in zip(sheets, shifts, strict=True):
-        stride = np.maximum(np.round(_TILE_MM / geometry.pixel_spacing(sheet.affine)), 1).astype(int)
-        tiles = np.argwhere(sheet.labels[:: stride[0], :: stride[1]] == MYOCARDIUM)
-        if len(tiles):
-            first = tiles.min(0)
-            planes.append(
-                {
-                    "shortAxis": sheet.view == "sa",
-                    "origin": local(geometry.pixel_to_world(sheet.affine, first * stride) - centre),
-                    "steps": local((sheet.affine[:3, :2] * stride).T),
-                    "shift": local(shift),
-                    "tiles": (tiles - first).tolist(),
-                }
-            )
+    planes = [
+        {
+            "shortAxis": sheet.view == "sa",
+            "origin": local(sheet.affine[:3, 3] - centre, decimals=2),
+            "steps": local(sheet.affine[:3, :2].T, decimals=4),
+            "shift": local(shift, decimals=2),
+            "pieces": [piece.round(1).tolist() for piece in sheet.wall_pieces(_PIECE_MM)],
+        }
+        for sheet, shift in zip(sheets, shifts, strict=True)
+    ]
     return {
-        "extent": 1.35 * length,
+        "extent": 1.25 * length,
         "planes": planes,
-        "vertices": local(np.asarray(mesh.vertices, dtype=float) - centre) if mesh else [],
+        "vertices": local(np.asarray(mesh.vertices, dtype=float) - centre, decimals=1) if mesh else [],
         "faces": np.asarray(mesh.faces).tolist() if mesh else [],
     }

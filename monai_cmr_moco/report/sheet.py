@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from contourpy import contour_generator
@@ -11,9 +12,9 @@ from PIL import Image
 from monai_cmr_moco import geometry
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, View
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, VIEWS, View
 
-_GREY_OF_LABEL = np.array([16, 170, 75], dtype=np.uint8)
+_GREY_OF_LABEL = np.array([0, 170, 75], dtype=np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +53,20 @@ class Sheet:
         return self.grey.transform(size, Image.Transform.AFFINE, (*column, *row), Image.Resampling.BILINEAR)
 
     def contours(self) -> list[Floats]:
-        """The outlines of the myocardium and the blood pool, each as positions (N, 3)."""
-        lines: list = []
+        """The outlines of the blood pool and the whole ventricle, each as positions (N, 3)."""
+        outlines = []
         for inside in (self.labels == BLOOD_POOL, self.labels > 0):
-            lines += contour_generator(z=np.pad(inside, 1).T, line_type="Separate").lines(0.5)
-        return [geometry.pixel_to_world(self.affine, _smoothed(line) - 1) for line in lines]
+            field, corner = _softened(inside)
+            rings = cast(list[Floats], contour_generator(z=field.T, line_type="Separate").lines(0.5))
+            outlines += [geometry.pixel_to_world(self.affine, _smoothed(ring) + corner) for ring in rings]
+        return outlines
+
+    def wall_pieces(self, size_mm: float) -> list[Floats]:
+        """The myocardium cut into polygons of about this size, each as pixel coordinates (N, 2)."""
+        field, corner = _softened(self.labels == MYOCARDIUM)
+        size = max(1, round(size_mm / geometry.pixel_spacing(self.affine).mean()))
+        pieces, _ = contour_generator(z=field.T, chunk_size=size, fill_type="OuterOffset").filled(0.5, 2)[:2]
+        return [piece[:-1] + corner for piece in cast(list[Floats], pieces)]
 
     def runs(self, points: Floats) -> tuple[NDArray, NDArray]:
         """The first and last indices (runs, 2) of each stretch of ``points`` (N, 3) in blood pool and myocardium."""
@@ -74,12 +84,17 @@ class Sheet:
 
 def sheets_of(aligned: AlignedStudy) -> list[Sheet]:
     """Each plane at its original position, on the first of the frames that were aligned."""
+    sections = dict(zip(aligned.study.planes, aligned.sections, strict=True))
     sheets = []
-    for plane, section in zip(aligned.study.planes, aligned.sections, strict=True):
-        labels = section.labels[0].cpu().numpy()
-        grey = _GREY_OF_LABEL[labels] if section.image is None else _grey(section.image[0].cpu().numpy(), labels)
-        affine = section.affine.cpu().numpy()
-        sheets.append(Sheet(plane.name, plane.view, plane.index, affine, labels, Image.fromarray(grey)))
+    for view in VIEWS:
+        planes = aligned.study.of_view(view)
+        labels = [sections[plane].labels[0].cpu().numpy() for plane in planes]
+        images = [image[0].cpu().numpy() for plane in planes if (image := sections[plane].image) is not None]
+        greys = _greys(images, labels) if 0 < len(images) == len(planes) else [_GREY_OF_LABEL[one] for one in labels]
+        sheets += [
+            Sheet(plane.name, view, plane.index, sections[plane].affine.cpu().numpy(), one, Image.fromarray(grey))
+            for plane, one, grey in zip(planes, labels, greys, strict=True)
+        ]
     return sheets
 
 
@@ -97,17 +112,29 @@ def long_axis(sheets: Sequence[Sheet]) -> tuple[Floats, Floats, float]:
     return centre + (low + high) / 2 * up, up, float(max(high - low, 2 * radius))
 
 
-def _grey(image: NDArray, labels: NDArray) -> NDArray:
-    """A window that puts the blood pool just under white, so that bright fat does not darken the heart."""
-    low, high = np.percentile(image[::2, ::2], [1, 99])
-    if (labels == BLOOD_POOL).any():
-        high = max(low + 1.2 * (np.percentile(image[labels == BLOOD_POOL], 90) - low), (low + high) / 2)
-    return (((image - low) / (high - low or 1)).clip(0, 1) ** 0.8 * 255).astype(np.uint8)
+def _greys(images: Sequence[NDArray], labels: Sequence[NDArray]) -> list[NDArray]:
+    """One window for a view. It puts the blood pool just under white, so that bright fat does not darken the heart."""
+    low, high = np.percentile(np.concatenate([image[::4, ::4].ravel() for image in images]), [1, 99])
+    pool = np.concatenate([image[inside == BLOOD_POOL] for image, inside in zip(images, labels, strict=True)])
+    if len(pool):
+        high = max(low + 1.25 * (np.percentile(pool, 90) - low), (low + high) / 2)
+    scale = np.float32(255 / (high - low or 1))
+    return [((image - np.float32(low)) * scale).clip(0, 255).astype(np.uint8) for image in images]
+
+
+def _softened(mask: NDArray) -> tuple[Floats, NDArray]:
+    """The box around a mask, blurred just enough to round its steps, and the pixel at which the box starts."""
+    pixels = np.argwhere(mask)
+    corner, last = (pixels.min(0), pixels.max(0)) if len(pixels) else np.zeros((2, 2), int)
+    field = np.pad(mask[corner[0] : last[0] + 1, corner[1] : last[1] + 1], 2).astype(float)
+    for axis in (0, 1):
+        field = 0.6 * field + 0.2 * (np.roll(field, 1, axis) + np.roll(field, -1, axis))
+    return field, corner - 2
 
 
 def _smoothed(ring: Floats) -> Floats:
     """A closed line (N, 2) without the steps of the pixel grid."""
     points = ring[:-1]
-    for _ in range(3):
+    for _ in range(2):
         points = (np.roll(points, 1, axis=0) + 2 * points + np.roll(points, -1, axis=0)) / 4
     return np.vstack([points, points[:1]])

@@ -1,18 +1,16 @@
 // Draws the scene on both canvases, far pieces first, and turns them together.
 const canvases = [...document.querySelectorAll("#scene canvas")];
-const view = { turn: 0.6, tilt: 0.3 };
+const view = { turn: 0.25, tilt: 0.3 };
 const add = (a, b, times) => a.map((value, axis) => value + times * b[axis]);
 
-function pieces(shifted) {
+function polygons(shifted) {
   const result = scene.faces.map((face) => ({ corners: face.map((vertex) => scene.vertices[vertex]) }));
-  for (const { origin, steps, shift, tiles, shortAxis } of scene.planes) {
+  for (const { origin, steps, shift, pieces, shortAxis } of scene.planes) {
     const start = add(origin, shift, shifted ? 1 : 0);
-    const colour = shortAxis ? colours.shortAxis : colours.longAxis;
-    for (const [i, j] of tiles) {
-      // Tiles overlap a little, so that no seams show.
-      const corners = [[-0.6, -0.6], [0.6, -0.6], [0.6, 0.6], [-0.6, 0.6]].map(([di, dj]) =>
-        add(add(start, steps[0], i + di), steps[1], j + dj));
-      result.push({ corners, colour: [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)) });
+    const hex = shortAxis ? colours.shortAxis : colours.longAxis;
+    const colour = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+    for (const piece of pieces) {
+      result.push({ corners: piece.map(([i, j]) => add(add(start, steps[0], i), steps[1], j)), colour });
     }
   }
   return result;
@@ -30,6 +28,8 @@ function draw(canvas, all) {
   context.resetTransform();
   context.clearRect(0, 0, canvas.width, canvas.height);
   context.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
+  context.lineWidth = 1.5 / scale;
+  context.lineJoin = "round";
   const projected = all.map(({ corners, colour }) => {
     const points = corners.map(project);
     return { points, colour, depth: points.reduce((sum, point) => sum + point[2], 0) / points.length };
@@ -37,13 +37,17 @@ function draw(canvas, all) {
   for (const { points, colour, depth } of projected.sort((a, b) => b.depth - a.depth)) {
     const light = Math.min(1, 0.72 - (1.3 * depth) / scene.extent);
     context.fillStyle = colour ? `rgb(${colour.map((value) => value * light)})` : "rgba(200, 210, 220, 0.1)";
+    context.strokeStyle = context.fillStyle;
     context.beginPath();
     for (const [x, y] of points) context.lineTo(x, y);
+    context.closePath();
     context.fill();
+    // An outline hides the seams between pieces.
+    if (colour) context.stroke();
   }
 }
 
-const states = [pieces(false), pieces(true)];
+const states = [polygons(false), polygons(true)];
 let waiting = false;
 function redraw() {
   waiting = false;
