@@ -6,8 +6,9 @@ from zlib import crc32
 
 import numpy as np
 
+from monai_cmr_moco.comparison.experiments import read_with_any_labels
 from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.io import Choices, find_studies, read_study
+from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
@@ -32,7 +33,7 @@ def write_moved_studies(
             # By name, so that a study's motion does not depend on which others are there.
             rng = np.random.default_rng([seed, crc32(location.name.encode(errors="replace"))])
             try:
-                study = select_planes(read_study(location, choices, use_labels=True), segmenter, choices)
+                study = select_planes(read_with_any_labels(location, choices), segmenter, choices)
                 moved, shifts = add_motion(study, breathing, rng)
                 with staged_folder(folder / location.name) as place:
                     write_study(moved, place)

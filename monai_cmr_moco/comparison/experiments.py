@@ -7,13 +7,12 @@ from time import perf_counter
 from typing import Final, Literal
 
 import numpy as np
-import torch
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.alignment import align
-from monai_cmr_moco.correction import AlignedStudy, Correction
+from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.io import read_study
+from monai_cmr_moco.io import Choices, read_study
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts, read_shifts
 from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
 from monai_cmr_moco.metrics.shape_model import ShapeModel, fit_shape_model
@@ -23,6 +22,7 @@ from monai_cmr_moco.pipeline.steps import segmenter_for
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.selection import select_and_label
 from monai_cmr_moco.simulation.files import TRUTH_FILE
+from monai_cmr_moco.simulation.motion import known_correction
 from monai_cmr_moco.simulation.scoring import table_errors
 from monai_cmr_moco.study import Study, StudyLocation
 
@@ -110,12 +110,22 @@ def run_experiments(location: StudyLocation, settings: Settings, model: ShapeMod
                 yield Outcome(location.name, experiment.name, explain_failure(error, location)[0])
 
 
+def read_with_any_labels(location: StudyLocation, choices: Choices) -> Study:
+    """The study with the user's labels, or without if it has none."""
+    try:
+        return read_study(location, choices, use_labels=True)
+    except StudyError as error:
+        if error.cause != "no labels":
+            raise
+    return read_study(location, choices)
+
+
 def _has_images(study: Study) -> bool:
     return all(plane.cine for plane in study.planes)
 
 
 def _label(location: StudyLocation, settings: Settings, labels: Labels) -> _Labelled | None:
-    study = read_study(location, settings.choices, use_labels=labels == "own")
+    study = (read_with_any_labels if labels == "own" else read_study)(location, settings.choices)
     if any(plane.labels for plane in study.planes) != (labels == "own"):
         return None
     start = perf_counter()
@@ -136,7 +146,7 @@ def _measure(
         correction = align(sections, experiment.method)
         seconds = perf_counter() - start + (source.seconds if experiment.labels == "fcn" else 0)
     else:
-        correction, seconds = Correction(torch.zeros(len(sections), 3), ("aligned",) * len(sections)), nan
+        correction, seconds = known_correction(np.zeros((len(sections), 3))), nan
     corrected = correction.apply(sections)
     if np.isnan(mcd_mm := mean_contour_distance(corrected)):
         raise StudyError(f"{source.study.name} has no short-axis and long-axis contours that cross.", "no crossing")

@@ -31,7 +31,6 @@ def compare_sets(
     sets: Mapping[str, Path],
     output: Path,
     settings: Settings | None = None,
-    model: ShapeModel | None = None,
     track: Callable[[Work], Iterable[tuple[str, StudyLocation]]] = iter,
 ) -> Comparison:
     """Run every experiment on every study, and write the tables and ``plots.png``. A bad study costs only its rows.
@@ -40,8 +39,7 @@ def compare_sets(
         sets: By name, a folder of studies, a list file or one study. The first is the one that the table's marks
             compare the others with.
         output: A new or empty folder.
-        settings: Of these, the frames, the bundles, the device and the choices count.
-        model: The shape model; by default the shipped one.
+        settings: Of these, the frames, the bundles, the shape model, the device and the choices count.
         track: Wraps the loop over the studies, to show progress.
 
     Raises:
@@ -49,7 +47,8 @@ def compare_sets(
     """
     from monai_cmr_moco.comparison.plots import write_plots  # Matplotlib is slow to import.
 
-    settings, model = settings or Settings(), model or ShapeModel.load()
+    settings = settings or Settings()
+    model = ShapeModel.load(settings.shape_model)
     segmenter_for(settings)  # A wrong device or bundle is no fault of a study.
     work = [(name, location) for name, path in sets.items() for location in find_studies([path])]
     outcomes: dict[str, list[Outcome]] = {name: [] for name in sets}

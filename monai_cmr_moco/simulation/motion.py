@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
+from monai_cmr_moco.correction import Correction, PlaneStatus
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.geometry import Floats, translated, unit
 from monai_cmr_moco.study import Study, View
@@ -88,9 +90,15 @@ def add_motion(study: Study, breathing: Breathing, rng: np.random.Generator) -> 
     return replace(study, planes=tuple(planes)), -moves
 
 
+def known_correction(shifts: Floats) -> Correction:
+    """The correction by ``shifts`` (planes, 3), without any uncertainty."""
+    statuses: tuple[PlaneStatus, ...] = ("aligned",)
+    return Correction(torch.tensor(shifts), statuses * len(shifts), torch.zeros(len(shifts), 3, 3).double())
+
+
 def onto_planes(normals: ArrayLike) -> Floats:
     """The projections (planes, 3, 3) onto planes with unit ``normals`` (planes, 3)."""
-    return np.eye(3) - np.einsum("pi,pj->pij", normals, normals)
+    return np.eye(3) - np.einsum("pi,pj->pij", np.asarray(normals), np.asarray(normals))
 
 
 def _rotations(axis: Floats, angles: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from monai_cmr_moco.geometry import Floats, unit
 
-Triple = Sequence[float | Floats] | Floats
+Triple = Sequence[float | np.floating | Floats] | Floats
 
 
 def ellipsoid(points: Floats, centre: Triple, radii: Triple) -> Floats:

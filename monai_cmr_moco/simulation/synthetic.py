@@ -1,7 +1,7 @@
 """Synthetic cine studies whose motion is known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
@@ -10,12 +10,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy, Correction
+from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.simulation.files import write_study, write_truth
-from monai_cmr_moco.simulation.motion import Breathing
+from monai_cmr_moco.simulation.motion import Breathing, known_correction
 from monai_cmr_moco.simulation.scoring import ShiftErrors, shift_errors, shows_ventricle
 from monai_cmr_moco.simulation.subject import Acquisition, Subject
 from monai_cmr_moco.simulation.ventricle import DISEASES, Disease
@@ -64,7 +64,7 @@ class SimulatedStudy:
 
     def aligned(self, frames: Sequence[int] = (0,)) -> AlignedStudy:
         """The study with its true correction."""
-        correction = Correction(torch.tensor(self.shifts), ("aligned",) * len(self.shifts))
+        correction = replace(known_correction(self.shifts), covariances=None)
         return AlignedStudy(self.study, tuple(frames), self.sections(frames), correction)
 
     def write(self, folder: Path, images: bool = True, labels: bool = False, truth: bool = False) -> Path:

@@ -135,8 +135,8 @@ class RandBreathHoldd(RandomizableTransform, StudyMapTransform, InvertibleTransf
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         views = self.find(data, self.views)
         motion, truth = self.breath_hold.draw({key: data[key] for key in views}, list(views.values()))
-        moved = {key: mover(data[key], motion, key) for key, mover in self.find(data, self.movers).items()}
-        return {**data, **moved, self.truth_key: truth}
+        movers = self.find(data, self.movers).items()
+        return {**data, **{key: mover(data[key], motion, key) for key, mover in movers}, self.truth_key: truth}
 
     def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         return {**data, **{key: mover.inverse(data[key]) for key, mover in self.find(data, self.movers).items()}}

@@ -18,8 +18,8 @@ def rows_of(path):
 def test_every_experiment_runs_where_it_can_and_a_bad_study_stops_none(cmr_moco, tmp_path):
     simulated = simulate_study(2, motion_mm=5, spacing=2)
     simulated.write(tmp_path / "=set/both", labels=True, truth=True)
-    simulated.write(tmp_path / "=set/images")
-    simulated.write(tmp_path / "=set/labels", images=False)
+    simulated.write(tmp_path / "=set/unlabelled")
+    simulated.write(tmp_path / "=set/drawn", images=False)
     simulate_study(views=("sa",)).write(tmp_path / "=set/no_long_axis")
     run = cmr_moco("compare", tmp_path / "=set", "-o", tmp_path / "out")
     assert run.code == 1
@@ -29,16 +29,16 @@ def test_every_experiment_runs_where_it_can_and_a_bad_study_stops_none(cmr_moco,
     done = {study: [e for (s, e), row in rows.items() if s == study and not row["failure"]] for study, _ in rows}
     assert done == {
         "both": ["none", "nmi", "own_ssd", "own_joint", "fcn_ssd", "fcn_joint"],
-        "images": ["none", "nmi", "fcn_ssd", "fcn_joint"],
-        "labels": ["none", "own_ssd", "own_joint"],
+        "unlabelled": ["none", "nmi", "fcn_ssd", "fcn_joint"],
+        "drawn": ["none", "own_ssd", "own_joint"],
         "no_long_axis": [],
     }
-    assert [rows[study, "nmi"]["scored_on"] for study in ("both", "images")] == ["own", "fcn"]
+    assert [rows[study, "nmi"]["scored_on"] for study in ("both", "unlabelled")] == ["own", "fcn"]
     before = rows["both", "none"]
     assert before["set"] == "'=set"
     assert float(before["error_mm"]) == pytest.approx(simulated.errors().in_plane.mean(), abs=1e-4)
     assert float(before["mcd_pixels"]) == pytest.approx(float(before["mcd_mm"]) / 2, abs=1e-4)
-    assert not rows["images", "none"]["error_mm"]
+    assert not rows["unlabelled", "none"]["error_mm"]
     for after in (rows["both", "own_joint"], rows["both", "fcn_joint"]):
         assert float(after["mcd_mm"]) < float(before["mcd_mm"]) / 2
         assert float(after["error_mm"]) < float(before["error_mm"]) / 2

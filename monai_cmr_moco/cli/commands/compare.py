@@ -24,14 +24,15 @@ def compare(
     from rich.progress import track
 
     from monai_cmr_moco.comparison import compare_sets, named_sets
-    from monai_cmr_moco.metrics.shape_model import ShapeModel
     from monai_cmr_moco.pipeline.settings import Settings, parse_frames
 
     choices = make_choices(None, None, None, label_values, one_exam=False)
-    settings = Settings(frames=parse_frames(frames), bundles=bundles, device=device, choices=choices)
+    settings = Settings(
+        frames=parse_frames(frames), bundles=bundles, shape_model=shape_model, device=device, choices=choices
+    )
     console = Console(stderr=True)
     bar = partial(track, description="Comparing", console=console, transient=True, disable=not console.is_terminal)
-    comparison = compare_sets(named_sets(sets), output, settings, ShapeModel.load(shape_model), bar)
+    comparison = compare_sets(named_sets(sets), output, settings, bar)
     typer.echo(f"{comparison.markdown()}\nThe tables, tests and plots are in {output}")
     for failure in comparison.failures:
         typer.echo(f"Failed: {failure}", err=True)
