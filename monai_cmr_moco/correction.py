@@ -24,6 +24,11 @@ class Concern:
     reason: str
     planes: tuple[int, ...] = ()
 
+    def describe(self, names: Sequence[str]) -> str:
+        """The reason with its planes, given the ``names`` of all the study's planes."""
+        concerned = ", ".join(names[position] for position in self.planes)
+        return f"{self.reason} ({concerned})" if concerned else self.reason
+
 
 @dataclass(frozen=True, eq=False)
 class Correction:
@@ -66,8 +71,5 @@ class AlignedStudy:
     @property
     def concerns(self) -> list[str]:
         """Each reason for a review, with the names of its planes."""
-        described = []
-        for concern in self.correction.concerns:
-            names = ", ".join(self.study.planes[position].name for position in concern.planes)
-            described.append(f"{concern.reason} ({names})" if names else concern.reason)
-        return described
+        names = [plane.name for plane in self.study.planes]
+        return [concern.describe(names) for concern in self.correction.concerns]

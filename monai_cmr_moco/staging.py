@@ -8,6 +8,9 @@ from uuid import uuid4
 
 from monai_cmr_moco.errors import MocoError
 
+STATE_FOLDER = ".cmr-moco"
+"""Marks an output folder, and holds its failures and its work in progress."""
+
 
 def _beside(path: Path) -> Path:
     # Hidden, so that no search for studies or results finds it. The name's end keeps the file's format.

@@ -30,6 +30,11 @@ def label_name(view: View) -> str:
     return f"lv_{image_name(view)}"
 
 
+def plane_name(view: View, index: int) -> str:
+    """A plane in a message, such as ``sa slice 3`` or ``4ch``."""
+    return view if view != "sa" and index == 0 else f"{view} slice {index}"
+
+
 def matching_frame(frame: int, of: int, count: int) -> int:
     """Among ``count`` frames of one heartbeat, the nearest in phase to ``frame`` among ``of``."""
     return round(frame * count / of) % count
@@ -85,8 +90,7 @@ class Plane:
 
     @property
     def name(self) -> str:
-        """The plane in a message, such as ``sa slice 3`` or ``4ch``."""
-        return self.view if self.view != "sa" and self.index == 0 else f"{self.view} slice {self.index}"
+        return plane_name(self.view, self.index)
 
     @property
     def normal(self) -> Floats:
@@ -138,12 +142,18 @@ class Study:
         """The usual number of frames in the short-axis stack, to which the user's frame numbers refer."""
         return mode(plane.frame_count for plane in self.of_view("sa") or self.planes)
 
-    def frames_of(self, plane: Plane, frames: Sequence[int]) -> list[int]:
-        """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts."""
-        count = self.frame_count
+    def frames_of(self, plane: Plane, frames: Sequence[int] | None, cine: Cine | None = None) -> list[int]:
+        """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts.
+
+        None stands for all its frames. ``cine`` is the plane's images or labels, if their counts may differ.
+        """
+        usual, own = self.frame_count, (cine or plane).frame_count
+        if frames is None:
+            return list(range(own))
         for frame in frames:
-            if not 0 <= frame < count:
-                raise StudyError(f"{self.name} has frames 0 to {count - 1}, so no frame {frame}.", "no such frame")
-            if frame and plane.frame_count == 1:
-                raise StudyError(f"{plane.source} has one frame, so no frame {frame}.", "no such frame")
-        return [matching_frame(frame, count, plane.frame_count) for frame in frames]
+            if not 0 <= frame < usual:
+                raise StudyError(f"{self.name} has frames 0 to {usual - 1}, so no frame {frame}.", "no such frame")
+            if frame and own == 1:
+                what = f"The label file of {plane.source}" if plane.frame_count > 1 else plane.source
+                raise StudyError(f"{what} has one frame, so no frame {frame}.", "no such frame")
+        return [matching_frame(frame, usual, own) for frame in frames]

@@ -1,0 +1,1 @@
+"""How well planes agree: contour distance, the shape model, and statistical tests."""

@@ -1,0 +1,117 @@
+"""The output folder: a subfolder for each finished study, which appears whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+from uuid import uuid4
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.pipeline.record import FORMAT_VERSION, Recipe, Record
+from monai_cmr_moco.pipeline.summary import Summary, summary_row
+from monai_cmr_moco.staging import STATE_FOLDER, staged_file
+
+RECORD: Final = "record.json"
+SHIFTS: Final = "shifts.csv"
+REPORT: Final = "report.html"
+PICTURE: Final = "alignment.png"
+MESH: Final = "lv_model.vtk"
+
+
+@dataclass(frozen=True)
+class Results:
+    """An output folder. Any number of processes may work in it at once, each on its own studies.
+
+    A failure is noted apart from the results, so that it never costs an earlier result of that study.
+    """
+
+    folder: Path
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / STATE_FOLDER).is_dir()
+
+    def create(self) -> None:
+        (self.folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+
+    def record(self, study: str) -> Record | None:
+        path = self.folder / study / RECORD
+        return Record.load(path) if path.is_file() else None
+
+    def finished(self, study: str, recipe: Recipe) -> Summary | None:
+        """The study's summary if its result is up to date, or None if it is to be made.
+
+        Raises:
+            StudyError: If making it would replace anything but an earlier result of the same input.
+        """
+        place, record = self.folder / study, self.record(study)
+        if record is None:
+            if place.exists() and (not place.is_dir() or any(place.iterdir())):
+                raise StudyError(f"{place} exists and is no result; choose another output folder.", "name taken")
+            return None
+        if not record.recipe.has_input_of(recipe):
+            message = f"{place} is the result of another input of that name; choose another output folder or delete it."
+            raise StudyError(message, "name taken")
+        whole = all((place / name).is_file() and (place / name).stat().st_size for name in record.files)
+        return record.summary if whole and record.recipe.gives_result_of(recipe) else None
+
+    @contextmanager
+    def replacing(self, study: str) -> Iterator[Path]:
+        """A folder to fill, which becomes the study's result if the block ends without an error."""
+        workspace = self.folder / STATE_FOLDER / "partial" / study
+        shutil.rmtree(workspace, ignore_errors=True)  # what a killed attempt left
+        new, old, place = workspace / uuid4().hex, workspace / "old", self.folder / study
+        new.mkdir(parents=True)
+        try:
+            yield new
+            if place.exists():
+                self._keep_additions(study, new)
+                place.rename(old)
+            new.rename(place)
+        finally:
+            shutil.rmtree(workspace, ignore_errors=True)
+
+    def note_failure(self, study: str, message: str, cause: str) -> Summary:
+        summary = summary_row(study, "failed", message, cause=cause)
+        with staged_file(self._failures / f"{study}.json") as path:
+            path.write_text(json.dumps({"format_version": FORMAT_VERSION, "summary": summary}), encoding="utf-8")
+        return summary
+
+    def forget_failure(self, study: str) -> None:
+        (self._failures / f"{study}.json").unlink(missing_ok=True)
+
+    def summaries(self) -> list[Summary]:
+        """The latest outcome of every study here, by name."""
+        found: dict[str, Summary] = {}
+        for path in self.folder.glob(f"*/{RECORD}"):
+            study = path.parent.name
+            try:
+                found[study] = {**Record.load(path).summary, "study": study}
+            except StudyError as error:
+                found[study] = summary_row(study, "failed", str(error), cause=error.cause)
+        for path in self._failures.glob("[!.]*.json"):
+            found[path.stem] = json.loads(path.read_bytes())["summary"]
+        return [found[study] for study in sorted(found)]
+
+    @property
+    def _failures(self) -> Path:
+        return self.folder / STATE_FOLDER / "failed"
+
+    def _keep_additions(self, study: str, new: Path) -> None:
+        """Copy what the user has put in the study's result folder into its successor."""
+        place, record = self.folder / study, self.record(study)
+        ours = {RECORD, *(record.files if record else ())}
+        for name in sorted(set(files_below(place)) - ours):
+            if (new / name).exists():
+                raise StudyError(f"{place / name} is not part of the earlier result; move it away.", "name taken")
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(place / name, new / name, follow_symlinks=False)
+
+
+def files_below(folder: Path) -> list[str]:
+    """The files and links in a tree, as sorted relative names."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)

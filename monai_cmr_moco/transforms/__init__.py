@@ -1,0 +1,34 @@
+"""The steps of the correction as MONAI transforms, each in an array form and a dictionary form ending in ``d``.
+
+Example:
+    >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])  # doctest: +SKIP
+    >>> corrected = pipeline({"study": "patient_01"})  # doctest: +SKIP
+"""
+
+from monai_cmr_moco.transforms.align import JointAlign, JointAlignd, MultiplanarAlign, MultiplanarAlignd, Shifts
+from monai_cmr_moco.transforms.apply import ApplyShifts, ApplyShiftsd
+from monai_cmr_moco.transforms.intersection import PlaneIntersection, PlaneIntersectiond
+from monai_cmr_moco.transforms.load import LoadStudy, LoadStudyd
+from monai_cmr_moco.transforms.motion import RandBreathHold, RandBreathHoldd
+from monai_cmr_moco.transforms.pad import ZeroPad, ZeroPadd
+from monai_cmr_moco.transforms.segment import SegmentLV, SegmentLVd
+
+__all__ = [
+    "ApplyShifts",
+    "ApplyShiftsd",
+    "JointAlign",
+    "JointAlignd",
+    "LoadStudy",
+    "LoadStudyd",
+    "MultiplanarAlign",
+    "MultiplanarAlignd",
+    "PlaneIntersection",
+    "PlaneIntersectiond",
+    "RandBreathHold",
+    "RandBreathHoldd",
+    "SegmentLV",
+    "SegmentLVd",
+    "Shifts",
+    "ZeroPad",
+    "ZeroPadd",
+]

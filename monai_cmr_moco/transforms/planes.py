@@ -1,0 +1,129 @@
+"""A MetaTensor as the planes that it was acquired in, whatever stock transforms have done to it since."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import torch
+from monai.data import MetaTensor
+from monai.utils import MetaKeys, SpaceKeys, TraceKeys
+from torch import Tensor
+
+from monai_cmr_moco.errors import MocoError
+
+_MAX_BLEND: Final = 0.05  # the share of a neighbouring slice that rounding in headers can account for
+_MIN_SLICE_TO_PIXEL: Final = 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """The planes of a (C, X, Y, Z) MetaTensor, whose slice axis may be any of the three.
+
+    Attributes:
+        source: The MetaTensor.
+        axis: Its spatial axis that runs across the planes.
+        numbers: Each plane's slice number when it was loaded.
+        affines: (planes, 4, 4) float64 on the CPU, from each plane's pixel ``(i, j, 0)`` to RAS+ mm.
+    """
+
+    source: MetaTensor
+    axis: int
+    numbers: list[int]
+    affines: Tensor
+
+    @classmethod
+    def of(cls, tensor: Tensor, name: str = "The input") -> "Slices":
+        """Raises ``MocoError`` if ``tensor`` has no pose in 3D, or if its slices were blended."""
+        tensor = _with_pose(tensor, name)
+        affine = tensor.affine.double()
+        if 1 in tensor.shape[1:]:
+            axis = max(axis for axis in range(3) if tensor.shape[axis + 1] == 1)
+            numbers = [0]
+        else:
+            axis, numbers = _acquired_slices(tensor, name)
+        affines = affine[:, [*(other for other in range(3) if other != axis), axis, 3]].repeat(len(numbers), 1, 1)
+        affines[:, :, 3] += torch.arange(len(numbers))[:, None] * affine[:, axis]
+        return cls(tensor, axis, numbers, affines)
+
+    @property
+    def pixels(self) -> Tensor:
+        """(planes, C, X, Y), as a plain tensor."""
+        return self.source.as_tensor().movedim(self.axis + 1, 0)
+
+    @property
+    def normal(self) -> Tensor:
+        normal = torch.linalg.cross(self.affines[0, :3, 0], self.affines[0, :3, 1])
+        return normal / normal.norm() * (normal @ self.affines[0, :3, 2]).sign()
+
+    @property
+    def centres(self) -> Tensor:
+        """(planes, 3), in RAS+ mm."""
+        width, height = self.pixels.shape[2:]
+        return self.affines[:, :3] @ self.affines.new_tensor([(width - 1) / 2, (height - 1) / 2, 0, 1])
+
+    def with_pixels(self, planes: Sequence[Tensor] | Tensor) -> MetaTensor:
+        """New (C, X, Y) ``planes`` on this grid, with a copy of the metadata and of the history to invert."""
+        stacked = torch.stack(list(planes), self.axis + 1)
+        return MetaTensor(stacked).copy_meta_from(self.source)
+
+
+def name_inputs(tensors: Iterable[Tensor] | Tensor) -> dict[str, Tensor]:
+    """The inputs of an array transform, under the names that its messages give them."""
+    if isinstance(tensors, Tensor):
+        raise MocoError("Give the study's views together in a list; within Compose, that needs map_items=False.")
+    return {f"Input {number}": tensor for number, tensor in enumerate(tensors)}
+
+
+def _with_pose(tensor: Tensor, name: str) -> MetaTensor:
+    if not isinstance(tensor, MetaTensor) or torch.equal(tensor.affine.double(), torch.eye(4, dtype=torch.float64)):
+        raise MocoError(f"{name} has no geometry; give a MetaTensor with the image's affine.")
+    if tensor.ndim != 4 or tensor.affine.shape != (4, 4):
+        raise MocoError(
+            f"{name} has shape {tuple(tensor.shape)}, not (C, X, Y, Z); put channels first, keep a single plane as "
+            "(C, X, Y, 1), and split a batch with decollate_batch."
+        )
+    if not tensor.affine.isfinite().all() or tensor.affine.det().abs() < 1e-9:
+        raise MocoError(f"{name} has a singular affine, so no geometry.")
+    if tensor.meta.get(MetaKeys.SPACE) == SpaceKeys.LPS:
+        raise MocoError(f"{name} has an LPS affine; load it in RAS, as MONAI's readers do by default.")
+    if tensor.pending_operations:
+        raise MocoError(f"{name} has pending lazy transforms; put ApplyPending before this transform.")
+    return tensor
+
+
+def _acquired_slices(tensor: MetaTensor, name: str) -> tuple[int, list[int]]:
+    """The axis along which the acquired slices now lie, and their numbers."""
+    acquired = _acquired_affine(tensor, name)
+    spacing = acquired[:3, :3].norm(dim=0)
+    # The acquired slice number is linear in the voxel index. It must follow one axis, in whole steps.
+    *steps, first = torch.linalg.solve(acquired, tensor.affine.double())[spacing.argmax()].tolist()
+    axis = max(range(3), key=lambda axis: abs(steps[axis]))
+    whole = [round(step) * (other == axis) for other, step in enumerate(steps)]
+    drift = sum(
+        abs(step - exact) * (size - 1) for step, exact, size in zip(steps, whole, tensor.shape[1:], strict=True)
+    )
+    if (
+        drift + abs(first - round(first)) > _MAX_BLEND
+        or not whole[axis]
+        or spacing.max() < _MIN_SLICE_TO_PIXEL * spacing.median()
+    ):
+        raise MocoError(
+            f"{name} was resampled across its slices, which blends breath-holds; resample in-plane only, "
+            "such as with Spacingd(pixdim=(1.5, 1.5, -1)) before any reorientation."
+        )
+    return axis, [round(first) + whole[axis] * index for index in range(tensor.shape[axis + 1])]
+
+
+def _acquired_affine(tensor: MetaTensor, name: str) -> Tensor:
+    """The affine before any resampling: a reader's, or else the one that the first such transform started from."""
+    steps = [step.get(TraceKeys.EXTRA_INFO) or {} for step in tensor.applied_operations]
+    resamplings = [step for step in steps if "align_corners" in step]
+    affine = tensor.meta.get(MetaKeys.ORIGINAL_AFFINE) if steps else None
+    if affine is None:
+        affine = resamplings[0].get("src_affine") if resamplings else tensor.affine
+    if affine is None:
+        raise MocoError(
+            f"{name} was resampled across its slices, for all that its metadata tells; "
+            "keep the affine that it had at first in meta['original_affine'], as MONAI's readers do."
+        )
+    return torch.as_tensor(affine).double()

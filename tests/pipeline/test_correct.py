@@ -1,0 +1,223 @@
+import csv
+import json
+import shutil
+
+import nibabel as nib
+import pytest
+
+from monai_cmr_moco import MocoError, __version__, correct
+from monai_cmr_moco.pipeline import steps
+from monai_cmr_moco.simulation import simulate_study
+
+IMAGES = ["la_2ch.nii.gz", "la_3ch.nii.gz", "la_4ch.nii.gz", "sa.nii.gz"]
+TABLES = ["record.json", "shifts.csv"]
+
+
+def rows_of(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def shifts_of(folder):
+    return [[float(row[f"shift_{axis}_mm"]) for axis in "ras"] for row in rows_of(folder / "shifts.csv")]
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def contents(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return simulate_study(5, motion_mm=4, frames=3, spacing=(1.6, 1.9))
+
+
+@pytest.fixture
+def study(simulated, tmp_path):
+    return simulated.write(tmp_path / "in/patient")
+
+
+@pytest.fixture
+def labelled(simulated, tmp_path):
+    return simulated.write(tmp_path / "in/patient", images=False)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def test_the_default_run_corrects_and_leaves_the_input(simulated, study, out, cmr_moco):
+    before = contents(study)
+    assert cmr_moco("correct", study, "-o", out).code == 0
+    assert contents(study) == before
+
+    written = [*IMAGES, *(f"lv_{name}" for name in IMAGES), *TABLES, "alignment.png", "report.html"]
+    assert names_in(out / "patient") == sorted(written)
+    assert simulated.errors(shifts_of(out / "patient")).in_plane.mean() < 0.4 * simulated.errors().in_plane.mean()
+    [row] = rows_of(out / "summary.csv")
+    assert (row["study"], row["status"]) == ("patient", "ok")
+    assert max(float(row["mcd_after_mm"]), float(row["mcd_written_mm"])) < float(row["mcd_before_mm"])
+    assert float(row["ssm_dice_after"]) > float(row["ssm_dice_before"])
+    record = json.loads((out / "patient/record.json").read_text())
+    assert (record["format_version"], record["recipe"]["release"]) == (1, __version__)
+    assert record["recipe"]["settings"]["method"] == "joint"
+
+
+def test_shifts_alone_write_only_the_tables(study, out):
+    [row] = correct(study, out, outputs="shifts")
+    assert names_in(out / "patient") == TABLES
+    assert row["ssm_dice_after"] is None
+
+
+def test_labels_on_every_frame_and_the_mesh(study, out):
+    correct(study, out, outputs="all-labels,mesh")
+    labels = nib.load(out / "patient/lv_sa.nii.gz").get_fdata()
+    assert labels.shape == nib.load(study / "sa.nii.gz").shape
+    diastole, systole = (labels[..., :2] == 1).sum((0, 1, 2))
+    assert 0 < systole < 0.8 * diastole
+    assert (out / "patient/lv_model.vtk").is_file()
+
+
+def test_labels_are_end_diastolic_whatever_frame_was_aligned(study, out):
+    volumes = []
+    for frame in (0, 1):
+        correct(study, out, frames=frame, outputs="labels")
+        volumes.append((nib.load(out / "patient/lv_sa.nii.gz").get_fdata() == 1).sum())
+    assert volumes[1] == pytest.approx(volumes[0], rel=0.02)
+
+
+def test_labels_beside_images_are_used_only_on_request(simulated, labelled, tmp_path):
+    correct(labelled, tmp_path / "alone", outputs="shifts")
+    simulated.write(labelled)
+    correct(labelled, tmp_path / "asked", outputs="shifts", use_labels=True)
+    correct(labelled, tmp_path / "default", outputs="shifts")
+    alone, asked, default = (shifts_of(tmp_path / name / "patient") for name in ("alone", "asked", "default"))
+    assert alone == asked != default
+
+
+def test_only_a_changed_input_or_setting_is_redone(labelled, out):
+    def is_redone(**options):
+        before = contents(out / "patient")
+        assert correct(labelled, out, outputs="shifts", **options)[0]["status"] != "failed"
+        return contents(out / "patient") != before
+
+    assert is_redone()
+    assert not is_redone()
+    assert is_redone(method="ssd")
+    assert not is_redone(method="ssd")
+    (labelled / "lv_la_3ch.nii.gz").unlink()
+    assert is_redone(method="ssd")
+    (out / "patient/shifts.csv").unlink()
+    assert is_redone(method="ssd")
+    labelled = labelled.parent.rename(labelled.parent.with_name("moved")) / "patient"
+    assert not is_redone(method="ssd")
+
+
+def test_redoing_drops_old_outputs_but_keeps_the_users_files(labelled, out):
+    correct(labelled, out, outputs="mesh")
+    (out / "patient/notes.txt").write_text("checked")
+    correct(labelled, out, outputs="shifts")
+    assert names_in(out / "patient") == ["notes.txt", *TABLES]
+
+
+def test_a_failure_keeps_the_earlier_result(labelled, out):
+    correct(labelled, out, outputs="shifts")
+    before = contents(out / "patient")
+    [row] = correct(labelled, out, outputs="shifts", frames=99)
+    assert "no frame 99" in row["message"]
+    assert rows_of(out / "summary.csv")[0]["status"] == "failed"
+    assert contents(out / "patient") == before
+    correct(labelled, out, outputs="shifts")
+    assert rows_of(out / "summary.csv")[0]["status"] == "ok"
+
+
+def test_two_inputs_of_one_name_never_overwrite_each_other(labelled, tmp_path, out):
+    other = simulate_study(6, labels_only=True).write(tmp_path / "other/patient")
+    first, second = correct([labelled, other], tmp_path / "together", outputs="shifts", workers=0)
+    assert shifts_of(tmp_path / "together" / first["study"]) != shifts_of(tmp_path / "together" / second["study"])
+
+    correct(labelled, out, outputs="shifts")
+    before = contents(out / "patient")
+    [row] = correct(other, out, outputs="shifts")
+    assert "another input" in row["message"]
+    assert contents(out / "patient") == before
+
+
+def test_a_folder_that_is_no_result_is_never_replaced(labelled, out):
+    shutil.copytree(labelled, out / "patient")
+    before = contents(out / "patient")
+    assert correct(labelled, out)[0]["cause"] == "name taken"
+    assert contents(out / "patient") == before
+
+
+@pytest.mark.parametrize("output", ["in", "in/patient"])
+def test_results_never_land_on_an_input(labelled, tmp_path, output):
+    before = contents(tmp_path)
+    with pytest.raises(MocoError, match="would land on the input"):
+        correct(labelled, tmp_path / output)
+    assert contents(tmp_path) == before
+
+
+def test_an_output_folder_inside_the_study_is_not_read_back(labelled):
+    first = correct(labelled, labelled / "out", outputs="labels")
+    assert first[0]["status"] == "ok"
+    assert correct(labelled, labelled / "out", outputs="labels,mesh") == first
+
+
+def test_a_record_of_a_later_format_is_left_alone(labelled, out):
+    correct(labelled, out, outputs="shifts")
+    (out / "patient/record.json").write_text('{"format_version": 2}')
+    assert "needs a later" in correct(labelled, out)[0]["message"]
+    assert (out / "patient/shifts.csv").exists()
+
+
+def test_an_unexpected_error_quotes_nothing(labelled, out, monkeypatch, cmr_moco):
+    def fail(*_, **__):
+        raise KeyError("Doe^Jane")
+
+    monkeypatch.setattr(steps, "read_study", fail)
+    run = cmr_moco("correct", labelled, "-o", out)
+    assert run.code == 1
+    assert "unexpected KeyError" in run.text
+    assert "Doe" not in run.text + (out / "summary.csv").read_text()
+
+
+def test_a_study_name_stays_text(labelled, out, cmr_moco):
+    named = labelled.rename(labelled.with_name("=1+[bold]1"))
+    assert "=1+[bold]1" in cmr_moco("correct", named, "-o", out, "--outputs", "shifts").text
+    assert rows_of(out / "summary.csv")[0]["study"] == "'=1+[bold]1"
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--method=best", "no method 'best'"),
+        ("--outputs=shift", "no output 'shift'"),
+        ("--frames=ES", "whole numbers"),
+        ("--device=tpu", "no device 'tpu'"),
+        ("--device=cuda:99", "no device 'cuda:99'"),
+        ("--shard=2/2", "from 0 to N-1"),
+        ("--workers=-1", "0 or more"),
+        ("--bundles=nowhere", "not a segmentation bundle"),
+    ],
+)
+def test_a_bad_option_gets_one_sentence(labelled, out, cmr_moco, option, message):
+    run = cmr_moco("correct", labelled, "-o", out, option)
+    assert run.code == 1
+    assert message in run.text
+    assert run.text.count("\n") == 1
+
+
+def test_the_real_study(data, out):
+    [row] = correct(data / "studies/siemens_full", out)
+    planes = rows_of(out / "siemens_full/shifts.csv")
+    assert [plane["view"] for plane in planes] == ["sa"] * 6 + ["2ch", "3ch", "4ch"]
+    for plane, series in zip(planes[6:], ("17001", "16001", "14001"), strict=True):
+        assert series in plane["source"]
+    assert row["status"] == "ok"
+    assert row["mcd_after_mm"] < 1 < 1.5 < row["mcd_before_mm"]
+    assert row["mcd_written_mm"] < row["mcd_before_mm"]

@@ -1,0 +1,81 @@
+import pytest
+import torch
+from monai import transforms as stock
+
+from monai_cmr_moco import MocoError
+from monai_cmr_moco.transforms import ApplyShifts, ApplyShiftsd, JointAlignd, MultiplanarAlignd
+from monai_cmr_moco.transforms.keys import LABEL_KEYS as KEYS
+
+
+def centre_of(weights, affine, index):
+    """The world position of one slice's centre of mass."""
+    plane = weights.as_tensor()[0, :, :, index].double()
+    grid = torch.cartesian_prod(*(torch.arange(size) for size in plane.shape)).double()
+    return affine[:3] @ torch.cat([plane.flatten() @ grid / plane.sum(), torch.tensor([index, 1.0])])
+
+
+@pytest.fixture
+def aligned(labels):
+    return JointAlignd()(labels)
+
+
+@pytest.mark.parametrize("as_image", [False, True])
+def test_a_stack_moves_within_its_planes(aligned, as_image):
+    stack, shifts = aligned["lv_sa"], aligned["shifts"]
+    if as_image:
+        stack = stock.GaussianSmooth((2, 2, 0.01))(stack)
+    moved = ApplyShifts()(stack, shifts)
+    assert torch.equal(moved.affine, stack.affine)
+    for index in (3, 5):
+        shift, normal = shifts["shift"][index], shifts["normal"][index]
+        before, after = (centre_of(x if as_image else x > 0, x.affine, index) for x in (stack, moved))
+        assert (after - before - (shift - normal * (shift @ normal))).norm() < (0.05 if as_image else 0.3)
+
+
+def test_a_single_plane_keeps_its_pixels_and_takes_the_whole_shift(aligned):
+    before = aligned["lv_la_4ch"].clone()
+    moved = ApplyShiftsd()(aligned)["lv_la_4ch"]
+    assert torch.equal(moved, before)
+    torch.testing.assert_close((moved.affine - before.affine)[:3, 3], aligned["shifts"]["shift"][-1])
+    assert torch.equal(aligned["lv_la_4ch"].affine, before.affine)
+    assert not aligned["lv_la_4ch"].applied_operations
+
+
+def test_every_class_keeps_its_value_and_volume(aligned):
+    stack = stock.MapLabelValue([1, 2], [500, 205])(aligned["lv_sa"])
+    stack[:, 20:35, 20:30] = 7
+    moved = ApplyShifts()(stack, aligned["shifts"])
+    (values, counts), (moved_values, moved_counts) = (x.as_tensor().unique(return_counts=True) for x in (stack, moved))
+    assert not torch.equal(moved, stack)
+    assert torch.equal(values, moved_values)
+    assert ((moved_counts / counts - 1).abs() < 0.01).all()
+
+
+def test_one_hot_moves_like_its_label_map(aligned):
+    one_hot, apply = stock.AsDiscrete(to_onehot=3), ApplyShifts()
+    stack, shifts = aligned["lv_sa"], aligned["shifts"]
+    assert torch.equal(apply(one_hot(stack), shifts), one_hot(apply(stack, shifts)))
+
+
+def test_shifts_find_their_slices_in_a_tensor_stored_otherwise(labels):
+    shifts = MultiplanarAlignd()(labels)["shifts"]
+    crop = stock.SpatialCrop(roi_start=(0, 0, 2), roi_end=(120, 100, 8))
+    change = stock.Compose([crop, stock.Flip(2), stock.Rotate90(spatial_axes=(0, 2))])
+    assert torch.equal(ApplyShifts()(change(labels["lv_sa"]), shifts), change(ApplyShifts()(labels["lv_sa"], shifts)))
+
+
+def test_inversion_restores_the_study(labels):
+    pipeline = stock.Compose([stock.Orientationd(KEYS, "SAR", labels=None), MultiplanarAlignd(), ApplyShiftsd()])
+    moved = pipeline(labels)
+    assert moved["shifts"]["shift"].abs().max() > 1
+    restored = pipeline.inverse(moved)
+    for key in KEYS:
+        assert torch.equal(restored[key], labels[key])
+        torch.testing.assert_close(restored[key].affine, labels[key].affine)
+
+
+def test_a_tensor_of_another_study_is_refused(aligned):
+    elsewhere = aligned["lv_la_4ch"].clone()
+    elsewhere.affine[:3, 3] += 9 * aligned["shifts"]["normal"][-1]
+    with pytest.raises(MocoError, match="none of the aligned planes"):
+        ApplyShifts()(elsewhere, aligned["shifts"])
