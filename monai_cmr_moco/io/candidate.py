@@ -1,11 +1,13 @@
 """A plane as it is found, before it is settled whether it is used and which view it shows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.study import LeftOut, Plane, View
 
 
@@ -17,7 +19,7 @@ class Candidate(Plane):
         series: The same for the planes of one series or file.
         order: Sorts planes by when they were acquired, as far as is known.
         view_is_given: Whether a standard file name or the user gave the view.
-        index_is_given: Whether the index is a stack file's third index, or stands in a standard file name.
+        index_is_given: Whether the index is the third index in a file that holds the whole view.
         is_kept: Whether the user asked for it, so that nothing may leave it out.
         hint: The view that its description suggests.
         patient: Equal for the planes of one patient. Never shown.
@@ -41,13 +43,27 @@ class Candidate(Plane):
     no_position: StudyError | None = None
     damage: StudyError | None = None
 
-    @property
+    @cached_property
+    def normal(self) -> Floats:
+        return super().normal
+
+    @cached_property
     def centre(self) -> Floats:
         return geometry.pixel_to_world(self.affine, [(self.shape[0] - 1) / 2, (self.shape[1] - 1) / 2])
 
     @property
     def is_settled(self) -> bool:
         return self.view_is_given and self.index_is_given
+
+    def height(self, direction: Floats) -> float:
+        """How far its centre lies along ``direction``, in mm."""
+        return float(self.centre @ direction)
+
+    def as_chosen(self, choices: Choices) -> "Candidate":
+        """The plane with the user's overrides."""
+        if view := choices.view_of(self.source):
+            return replace(self, view=view, view_is_given=True, is_kept=True)
+        return replace(self, is_kept=True) if choices.keeps(self.source) else self
 
     def as_plane(self) -> Plane:
         """The plane, now that it is to be used."""

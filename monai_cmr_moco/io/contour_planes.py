@@ -67,6 +67,9 @@ def _filled(outline: Floats, shape: tuple[int, int]) -> NDArray:
 
 def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:
     """The planes of a folder's guide points."""
+    if stray := next((file for file in files if file.folder != files[0].folder), None):
+        message = f"{files[0].name} and {stray.name} are of different cases; give each folder as a study."
+        raise StudyError(message, "ambiguous files")
     frames = GuidePointFiles.among(files)
     info = next((file for file in files if is_slice_info(file.basename)), None)
     points = frames.points(0)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -16,8 +16,8 @@ from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.sampling import Folder
 from monai_cmr_moco.study import StudyLocation
 
-_BIOBANK_ZIP: Final = re.compile(r"(?P<eid>\w+?)_2020[89]_(?P<visit>\d+)_(?P<copy>\d+)\.zip", re.IGNORECASE)
-_BIOBANK_FIELDS: Final = (20208, 20209)  # Long axis, short axis.
+_BIOBANK_NAME: Final = re.compile(r"(?P<eid>\w+?)_(?P<field>2\d{4})_(?P<visit>\d)_(?P<copy>\d)(?P<suffix>\.zip|)")
+_CINE_FIELDS: Final = ("20208", "20209")  # Long axis, short axis.
 _UNSAFE: Final = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]')
 _RESERVED: Final = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(csv|html|json)", re.IGNORECASE)
 _LONGEST_NAME_BYTES: Final = 160
@@ -56,13 +56,29 @@ def _locations(path: Path, loose_files: bool, depth: int = 0) -> list[StudyLocat
     if not os.path.isdir(path):  # noqa: PTH112 - Path's raises on a name that is too long.
         return [_one_study(path.parent if is_guide_point_file(path.name) or path.name == "DICOMDIR" else path)]
     folder = Folder.scan(path)
-    if any(VolumeName.of(name).is_ours for name in folder.volumes) or any(map(is_guide_point_file, folder.files)):
+    if any(map(is_guide_point_file, folder.files)):
         return [_one_study(path)]
-    if biobank := [_one_study(child) for child in folder.children if _BIOBANK_ZIP.fullmatch(child.name)]:
-        return biobank + [_one_study(child) for child in folder.subfolders if sampling.holds_files(child)]
     if loose_files and folder.volumes and not sampling.are_one_study([path / name for name in folder.volumes]):
         return [_one_study(path / name) for name in folder.volumes if not VolumeName.of(name).is_labels]
+    if subjects := _subjects(folder):
+        if len(subjects) == 1 or None in subjects:
+            return [_one_study(path)]
+        return [StudyLocation(str(subject), tuple(files)) for subject, files in subjects.items()]
+    fields = [match["field"] if (match := _BIOBANK_NAME.fullmatch(child.name)) else None for child in folder.children]
+    if any(field in _CINE_FIELDS for field in fields):
+        return [
+            _one_study(c) for c, field in zip(folder.children, fields, strict=True) if field in (None, *_CINE_FIELDS)
+        ]
     return list(_studies_within(folder, loose_files, depth)) or [_one_study(path)]
+
+
+def _subjects(folder: Folder) -> dict[str | None, list[Path]]:
+    """The folder's volumes that have standard names, by the subject in those names."""
+    subjects = defaultdict(list)
+    for file in folder.volumes:
+        if (name := VolumeName.of(file)).view:
+            subjects[name.subject].append(folder.path / file)
+    return subjects
 
 
 def _studies_within(folder: Folder, loose_files: bool, depth: int) -> Iterator[StudyLocation]:
@@ -83,9 +99,9 @@ def _studies_within(folder: Folder, loose_files: bool, depth: int) -> Iterator[S
 
 
 def _one_study(path: Path) -> StudyLocation:
-    if match := _BIOBANK_ZIP.fullmatch(path.name):
-        eid, visit, copy = match.groups()
-        pair = (path.with_name(f"{eid}_{field}_{visit}_{copy}{path.suffix}") for field in _BIOBANK_FIELDS)
+    if (match := _BIOBANK_NAME.fullmatch(path.name)) and match["field"] in _CINE_FIELDS:
+        eid, _, visit, copy, suffix = match.groups()
+        pair = (path.with_name(f"{eid}_{field}_{visit}_{copy}{suffix}") for field in _CINE_FIELDS)
         return StudyLocation(f"{eid}_{visit}", tuple(half for half in pair if half == path or half.exists()))
     return StudyLocation(path.stem if is_archive(path.name) else names.volume_stem(path.name), (path,))
 

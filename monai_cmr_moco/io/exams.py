@@ -17,9 +17,9 @@ _FEWEST_IN_STACK: Final = 3
 
 def is_same_plane(a: Candidate, b: Candidate) -> bool:
     """Whether two planes were prescribed at the same place. Slices of one stack file never were."""
-    if a.is_settled and b.is_settled:
+    if a.index_is_given and b.index_is_given and (a.series == b.series or (a.is_settled and b.is_settled)):
         return False
-    return abs((a.centre - b.centre) @ a.normal) < SAME_SLICE_MM and angle_between(a, b) < PARALLEL_DEGREES
+    return abs(a.height(a.normal) - b.height(a.normal)) < SAME_SLICE_MM and angle_between(a, b) < PARALLEL_DEGREES
 
 
 def keep_one_exam(found: Findings, name: str) -> None:
@@ -109,5 +109,5 @@ def _repeats(plane: Candidate, other: Candidate) -> bool:
 
 
 def _overlap(stack: Sequence[Candidate], other: Sequence[Candidate]) -> bool:
-    heights = [plane.centre @ stack[0].normal for plane in stack]
-    return min(heights) < median(plane.centre @ stack[0].normal for plane in other) < max(heights)
+    heights = [plane.height(stack[0].normal) for plane in stack]
+    return min(heights) < median(plane.height(stack[0].normal) for plane in other) < max(heights)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import BinaryIO, Final, cast
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from isal import isal_zlib
 
@@ -69,18 +69,19 @@ class StudyFile:
         is_small = self.size <= _IN_MEMORY_BYTES
         if self.member is None:
             return BytesIO(self.path.read_bytes()) if is_small else self.path.open("rb")
-        if is_small and self.member.compress_type == ZIP_DEFLATED:
-            return BytesIO(self._inflate(self.member))
+        if is_small and self.member.compress_type in (ZIP_STORED, ZIP_DEFLATED):
+            return BytesIO(self._unpack(self.member))
         with ZipFile(self.path) as archive:  # The stream keeps the archive open.
             return cast(BinaryIO, BufferedReader(archive.open(self.member)))  # type: ignore[type-var]
 
-    def _inflate(self, member: ZipInfo) -> bytes:
+    def _unpack(self, member: ZipInfo) -> bytes:
         # Ten times as fast as through ZipFile, which would parse the whole directory again and inflate with zlib.
         with self.path.open("rb") as archive:
             archive.seek(member.header_offset)
             archive.seek(sum(_LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
-            packed = archive.read(min(member.compress_size, 2 * _IN_MEMORY_BYTES))
-        content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(packed, self.size + 1)
+            content = archive.read(min(member.compress_size, 2 * _IN_MEMORY_BYTES))
+        if member.compress_type == ZIP_DEFLATED:
+            content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(content, self.size + 1)
         if isal_zlib.crc32(content) != member.CRC:
             raise BadZipFile("wrong checksum")
         return content

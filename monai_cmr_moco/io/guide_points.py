@@ -62,7 +62,8 @@ class GuidePoints:
 def read_points(path: Path | StudyFile) -> GuidePoints:
     """Read one ``GPFile_<frame>.txt``, with or without its header line."""
     file = path if isinstance(path, StudyFile) else StudyFile.at(path)
-    columns, positions, contours, slice_ids = dict(_COLUMNS), [], [], []
+    positions: list[list[float]] = []
+    columns, contours, slice_ids = dict(_COLUMNS), [], []
     for number, line in _lines(file):
         cells = [cell.strip(' "') for cell in line.split("\t")] if "\t" in line else line.split()
         header = [cell.lower().replace("frameid", "sliceid") for cell in cells]

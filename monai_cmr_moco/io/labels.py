@@ -54,9 +54,8 @@ def ventricle_values(volume: Volume) -> tuple[int, int]:
 
 
 def _cropped(labels: NDArray) -> NDArray:
-    filled = labels.any(axis=(0, 3))
-    x, y = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
-    return np.pad(labels[:, x[0] : x[-1] + 1, y[0] : y[-1] + 1], [(0, 0), (1, 1), (1, 1), (0, 0)])
+    x, y = np.nonzero(labels.any(axis=(0, 3)))
+    return np.pad(labels[:, x.min() : x.max() + 1, y.min() : y.max() + 1], [(0, 0), (1, 1), (1, 1), (0, 0)])
 
 
 def _wall_contact(labels: NDArray, pool: int) -> int:
@@ -66,9 +65,9 @@ def _wall_contact(labels: NDArray, pool: int) -> int:
     for axis in (1, 2):
         for step in (-1, 1):
             edge = np.roll(inside, step, axis) & ~inside
-            outline += np.count_nonzero(edge)
-            # Two pixels deep, since a thin wall drawn by hand or by a network has gaps.
-            contact += np.count_nonzero(edge & (wall | np.roll(wall, -step, axis)))
+            outline += int(edge.sum())
+            # Two pixels deep, since the labels of a thin wall have gaps.
+            contact += int((edge & (wall | np.roll(wall, -step, axis))).sum())
     return contact if contact > _LEAST_ENCLOSED * outline else 0
 
 

@@ -6,17 +6,19 @@ from typing import Final
 
 from monai_cmr_moco.study import View
 
+END_SYSTOLE: Final = 10**6  # As a phase: later than any numbered frame.
+
 _VOLUME_SUFFIX: Final = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
 _LABEL_WORD: Final = re.compile(r"lv|seg\d?|segmentation|labels?|gt|masks?|pred|prediction")
-_PHASE: Final = re.compile(r"(?:^|_)(?:(?P<name>ed|es)|(?:frame|fr|phase|t)_?(?P<number>\d+))(?=_|$)")
+_PHASE: Final = re.compile(r"(?:^|_)(?:(?P<name>ed|es)|(?:frame|fr|phase|t)_?(?P<number>\d{1,5}))(?=_|$)")
 
-# Ours and ukbb_cardiac's, then M&Ms-2's, whose one long-axis view is the four-chamber view.
-_STANDARD_NAME: Final = re.compile(
-    r"(?:(?P<role>lv|seg4?|label)_)?(?P<view>sa|la_[234]ch)(?:_(?P<index>\d{1,3}))?(?:_e[ds])?(?P<fcn>_fcn)?"
-    r"|\d+_(?P<mnms_view>sa|la)_(?:cine|ed|es)(?P<gt>_gt)?"
+# Ours and ukbb_cardiac's; then M&Ms-2's, whose one long-axis view is the four-chamber view, and ACDC's.
+_OUR_NAME: Final = re.compile(
+    r"(?:(?P<role>lv|seg4?|label)_)?(?P<view>sa|la_[234]ch)(?:_(?P<number>\d{1,3}))?(?:_e[ds])?(?P<fcn>_fcn)?"
 )
-# M&Ms-2's and ACDC's, which start with the subject.
-SUBJECT_FILE: Final = re.compile(r"(\d+|patient\d+)_(?:[sl]a_(?:cine|ed|es)|frame\d+|4d)(?:_gt)?", re.IGNORECASE)
+_SUBJECT_NAME: Final = re.compile(
+    r"(?P<subject>\d+(?=_[sl]a_)|patient\d+)_(?:(?P<view>sa|la)_(?:cine|ed|es)|frame\d+|4d)(?P<gt>_gt)?"
+)
 _STANDARD_VIEWS: Final[dict[str, View]] = {"sa": "sa", "la_2ch": "2ch", "la_3ch": "3ch", "la_4ch": "4ch", "la": "4ch"}
 
 
@@ -76,41 +78,44 @@ class VolumeName:
     """What a volume's file name says.
 
     Attributes:
-        view: The view, if the name is a standard one: ours, ukbb_cardiac's or M&Ms-2's. Such a name is believed.
-        index: The slice number in a standard name, as in ``sa_03``.
+        view: The view, if the name is a standard one: ours, ukbb_cardiac's, M&Ms-2's or ACDC's. It is believed.
+        number: The number in a standard name for one slice of a view, as in ``sa_03``.
+        subject: The subject that a standard name starts with.
         is_labels: Whether the name is that of labels. Certain only for a standard name.
         is_atria: Whether the name is one under which ukbb_cardiac stores atria.
         phase: 0 for end-diastole or no stated phase, and more for later ones.
         precedence: Of several label files for one plane, the one with the lowest is used.
-        is_ours: Whether the name is a standard one without a subject, so that its folder must be one study.
     """
 
-    view: View | None
-    index: int | None
-    is_labels: bool
-    is_atria: bool
-    phase: int
-    precedence: int
-    is_ours: bool = False
-
-    END_SYSTOLE = 10**6
+    view: View | None = None
+    number: int | None = None
+    subject: str | None = None
+    is_labels: bool = False
+    is_atria: bool = False
+    phase: int = 0
+    precedence: int = 3
 
     @classmethod
     def of(cls, name: str) -> "VolumeName":
         stem = re.sub(r"[-. ]", "_", volume_stem(name).lower())
         phase = 0
         if stated := _PHASE.search(stem):
-            phase = cls.END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0)
-        standard = _STANDARD_NAME.fullmatch(stem)
-        if not standard:
-            return cls(None, None, any(map(_LABEL_WORD.fullmatch, stem.split("_"))), False, phase, precedence=3)
-        view, role = _STANDARD_VIEWS[standard["view"] or standard["mnms_view"]], standard["role"]
-        return cls(
-            view=view,
-            index=int(standard["index"]) if standard["index"] else None,
-            is_labels=bool(role or standard["gt"]),
-            is_atria=view != "sa" and role in ("seg", "label"),
-            phase=phase,
-            precedence=4 if standard["fcn"] else {"lv": 0, "label": 1}.get(role, 2),
-            is_ours=bool(standard["view"]),
-        )
+            phase = END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0)
+        if match := _SUBJECT_NAME.fullmatch(stem):
+            view = _STANDARD_VIEWS[match["view"] or "sa"]
+            return cls(view, subject=match["subject"], is_labels=bool(match["gt"]), phase=phase)
+        if match := _OUR_NAME.fullmatch(stem):
+            view, role = _STANDARD_VIEWS[match["view"]], match["role"]
+            return cls(
+                view,
+                number=int(match["number"]) if match["number"] else None,
+                is_labels=bool(role),
+                is_atria=view != "sa" and role in ("seg", "label"),
+                phase=phase,
+                precedence=4 if match["fcn"] else {"lv": 0, "label": 1}.get(role, 2),
+            )
+        return cls(is_labels=any(map(_LABEL_WORD.fullmatch, stem.split("_"))), phase=phase)
+
+    @property
+    def is_whole_view(self) -> bool:
+        return self.view is not None and self.number is None

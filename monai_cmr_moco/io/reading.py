@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io import exams, names, views
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import NO_CHOICES, Choices
+from monai_cmr_moco.io.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.io.contour_planes import contour_planes
 from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file
@@ -79,7 +78,8 @@ def survey_study(
         message = f"{location.paths[0]} holds no DICOM, NIfTI, NRRD or MetaImage files and no guide points."
         raise StudyError(message, "no images")
 
-    found.planes = [_as_chosen(plane, choices) for plane in found.planes]
+    found.planes = [plane.as_chosen(choices) for plane in found.planes]
+    _check_choices(choices, found, everything, location.name)
     _check_positions(found.planes, only_view)
     if not choices.one_exam:
         exams.keep_one_exam(found, location.name)
@@ -115,7 +115,7 @@ def _find_planes(
         from monai_cmr_moco.io.dicom import find_cines  # pydicom is slow to import.
 
         found = find_cines(others, choices)
-    labels = [file for file in volumes if file.is_labels()]
+    labels = [file for file in volumes if file.is_labels(may_be_broken=is_converted or bool(found.planes))]
     images = [file for file in volumes if file not in labels]
     unused = [file for file in images if found.planes or (is_converted and not _is_named(file, choices))]
     for file in unused:
@@ -149,13 +149,13 @@ def _volume_files(
 ) -> list[VolumeFile]:
     volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files if names.is_volume(file.name)]
     if is_loose:
-        return [VolumeFile(file.file, replace(file.name, view=only_view, is_labels=False)) for file in volumes]
-    at_top = {file.name.view for file in volumes if not file.file.folder and not file.name.is_labels}
+        return [VolumeFile(file.file, VolumeName(only_view)) for file in volumes]
+    at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
     kept = []
     for file in volumes:
         source = file.file.name
         kind = None if file.name.view else names.other_kind(names.volume_stem(source))
-        if file.file.folder and file.name.view and file.name.view in at_top and not file.name.is_labels:
+        if file.file.folder and (file.name.view, file.name.is_labels) in at_top:
             kind = "in a subfolder, while the study's own folder has that view"
         if kind and not choices.keeps(source):
             notes.leave_out(source, kind)
@@ -164,10 +164,14 @@ def _volume_files(
     return kept
 
 
-def _as_chosen(plane: Candidate, choices: Choices) -> Candidate:
-    view = choices.view_of(plane.source)
-    plane = replace(plane, view=view, view_is_given=True) if view else plane
-    return replace(plane, is_kept=True) if choices.keeps(plane.source) else plane
+def _check_choices(choices: Choices, found: Findings, files: Sequence[StudyFile], name: str) -> None:
+    """Refuse a misspelt source, which would otherwise be ignored."""
+    sources = [file.name for file in files]
+    sources += [plane.source for plane in found.planes] + [note.source for note in found.left_out]
+    for pattern in choices.sources:
+        if "*" not in pattern and not any(matches(pattern, source) for source in sources):
+            message = f"{name} has no series or file {pattern}; cmr-moco inspect lists those that it has."
+            raise StudyError(message, "no such source")
 
 
 def _check_positions(planes: Sequence[Candidate], only_view: View | None) -> None:

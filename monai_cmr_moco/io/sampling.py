@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import TYPE_CHECKING, Final, TypeVar
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
@@ -19,12 +19,16 @@ from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.pose import pose_affine
 from monai_cmr_moco.io.volume import Volume
 
+if TYPE_CHECKING:
+    from monai_cmr_moco.io.dicom import Frame
+
 T = TypeVar("T")
 
 _CHILDREN_SAMPLED: Final = 6
 _FILES_SAMPLED: Final = 24
 _MOST_FILES_LISTED: Final = 5000
 _MOST_FILES_OF_A_STUDY: Final = 200
+_NOT_DICOM: Final = re.compile(r"\.(csv|json|txt|md|html)$")
 _PART_NAME: Final = re.compile(
     r"(images?|labels?|masks?|segs?|segmentations?|nifti|nii|dicoms?|cines?|planes|contours|sax?|lax?|(lax?_?)?[234]ch)",
     re.IGNORECASE,
@@ -79,117 +83,121 @@ def _files(path: Path) -> list[StudyFile]:
     return []
 
 
-def holds_files(path: Path) -> bool:
-    return bool(_files(path))
-
-
 def is_named_study(path: Path) -> bool:
     """Whether a folder directly holds volumes or guide points, and is not named like a part of a study."""
     folder = Folder.scan(path)
     return bool(folder.volumes or any(map(is_guide_point_file, folder.files))) and not _PART_NAME.fullmatch(path.name)
 
 
-@dataclass(frozen=True)
-class _Glimpse:
-    """What a few files of a folder or an archive show."""
-
-    planes: list[Floats]
-    owners: frozenset[tuple[str, str]] = frozenset()
-    images: frozenset[str] = frozenset()
-
-    @property
-    def has_stack(self) -> bool:
-        for affine in self.planes:
-            normal = geometry.plane_normal(affine)
-            if len({round(other[:3, 3] @ normal) for other in self.planes if _are_parallel(affine, other)}) >= 3:
-                return True
-        return False
-
-    @property
-    def is_whole(self) -> bool:
-        return self.has_stack and not all(_are_parallel(self.planes[0], other) for other in self.planes)
-
-
 def _are_parallel(a: Floats, b: Floats) -> bool:
     return bool(abs(geometry.plane_normal(a) @ geometry.plane_normal(b)) > 0.9999)
 
 
-def _glimpse_of_dicom(files: Sequence[StudyFile]) -> _Glimpse:
-    from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
-
-    for count in (3, _FILES_SAMPLED):  # Three files are enough to recognise the folder of one slice.
-        frames = []
-        with suppress(StudyError):
-            frames = [
-                frame for file in spread(files, count) if (header := read_header(file)) for frame in header.frames
-            ]
-        if len({frame.pose for frame in frames}) == 1:
-            break
-    cines = {frame.pose for frame in frames if frame.may_be_of_a_cine}
-    return _Glimpse(
-        planes=[affine for pose in islice(cines, 100) if (affine := pose_affine(*pose[:3])) is not None],
-        owners=frozenset((frame.series.patient, frame.series.study) for frame in frames),
-        images=frozenset(frame.instance_uid for frame in frames),
-    )
+def _has_stack(planes: Sequence[Floats]) -> bool:
+    for affine in planes:
+        normal = geometry.plane_normal(affine)
+        if len({round(float(other[:3, 3] @ normal)) for other in planes if _are_parallel(affine, other)}) >= 3:
+            return True
+    return False
 
 
-def _glimpse_of_volumes(files: Sequence[Path | StudyFile]) -> _Glimpse:
-    planes = []
-    for file in files:
-        with suppress(StudyError):
-            volume = Volume.open(file)
-            planes += [geometry.slice_affine(volume.affine, index) for index in range(min(volume.shape[2], 3))]
-    return _Glimpse(planes)
-
-
-def has_own_dicom(folder: Folder) -> bool:
-    """Whether DICOM images lie directly in the folder."""
-    plain = [name for name in folder.files if not re.search(r"\.(csv|json|txt|md|html)$", name)]
-    files = [StudyFile.at(folder.path / name) for name in spread(plain, 3) if not names.is_volume(name)]
-    return bool(files and _glimpse_of_dicom(files).owners)
+def _first_slices(file: Path | StudyFile) -> list[Floats]:
+    with suppress(StudyError):
+        volume = Volume.open(file)
+        return [geometry.slice_affine(volume.affine, index) for index in range(min(volume.shape[2], 3))]
+    return []
 
 
 def are_one_study(volumes: Sequence[Path]) -> bool:
     """Whether loose volumes are the views, slices or phases of one study, not one view of several."""
-    stems = [names.volume_stem(path.name) for path in volumes]
-    subjects = {match[1] if (match := names.SUBJECT_FILE.fullmatch(stem)) else None for stem in stems}
-    if None not in subjects:
-        return len(subjects) == 1 and len(volumes) > 1
-    images = [path for path in volumes if not VolumeName.of(path.name).is_labels]
-    if len(images) > _MOST_FILES_OF_A_STUDY:
-        return False
-    glimpses = [_glimpse_of_volumes([path]) for path in images]
-    slices = _Glimpse([glimpse.planes[0] for glimpse in glimpses if len(glimpse.planes) == 1])
-    stacks = [glimpse.planes[0] for glimpse in glimpses if len(glimpse.planes) > 1]
+    given = [VolumeName.of(path.name) for path in volumes]
+    if subjects := {name.subject for name in given if name.is_whole_view}:
+        return None in subjects or (len(subjects) == 1 and len(volumes) > 1)
+    images = [path for path, name in zip(volumes, given, strict=True) if not name.is_labels]
+    if not 0 < len(images) <= _MOST_FILES_OF_A_STUDY:
+        return not images
+    files = list(map(_first_slices, images))
+    slices, stacks = ([planes[0] for planes in files if len(planes) in counts] for counts in ([1], [2, 3]))
     if not stacks:
-        return slices.has_stack
-    return any(not _are_parallel(stacks[0], plane) for plane in slices.planes) and len(stacks) <= len(slices.planes) + 2
+        return _has_stack(slices)
+    return any(not _are_parallel(stacks[0], plane) for plane in slices) and len(stacks) <= len(slices) + 2
+
+
+def has_own_dicom(folder: Folder) -> bool:
+    """Whether DICOM images lie directly in the folder."""
+    plain = [name for name in folder.files if not _NOT_DICOM.search(name) and not names.is_volume(name)]
+    return bool(plain and _frames([StudyFile.at(folder.path / name) for name in spread(plain, 3)]))
 
 
 def are_studies(folder: Folder) -> bool:
     """Whether each of a folder's children is a study, rather than a series or another part of one."""
-    if all(_PART_NAME.fullmatch(child.stem) for child in folder.children):
+    children = [child for child in folder.children if not _PART_NAME.fullmatch(child.stem)]
+    if 2 * len(children) <= len(folder.children):
         return False
-    listings = [files for child in spread(folder.children, _CHILDREN_SAMPLED) if (files := _files(child))]
-    volumes = [[file for file in files if names.is_volume(file.name)] for files in listings]
+    listings = [_files(child) for child in spread(children, _CHILDREN_SAMPLED)]
     if any(is_guide_point_file(file.basename) for files in listings for file in files):
         return not folder.volumes
-    if any(volumes):
-        if any(VolumeName.of(file.name).view for files in volumes for file in files):
-            return True
-        glimpses = [_glimpse_of_volumes(files[:_FILES_SAMPLED]) for files in volumes if files]
-        return 2 * sum(glimpse.has_stack for glimpse in glimpses) > len(glimpses) and not folder.volumes
-    glimpses = [glimpse for files in listings if (glimpse := _glimpse_of_dicom(files)).owners]
+    volumes = [found for files in listings if (found := [file for file in files if names.is_volume(file.name)])]
+    named = [{name.view for file in files if (name := VolumeName.of(file.name)).is_whole_view} for files in volumes]
+    if any(named):
+        return any("sa" in views for views in named) or len(set(map(frozenset, filter(None, named)))) == 1
+    if volumes and 2 * len(volumes) >= len(listings):
+        stacks = [
+            _has_stack([plane for file in files[:_FILES_SAMPLED] for plane in _first_slices(file)]) for files in volumes
+        ]
+        return 2 * sum(stacks) > len(stacks) and not folder.volumes
+    return _are_dicom_studies(listings) and not folder.volumes
+
+
+def _frames(files: Sequence[StudyFile]) -> "list[Frame]":
+    from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
+
+    with suppress(StudyError):
+        return [frame for file in files if (header := read_header(file)) for frame in header.frames]
+    return []
+
+
+@dataclass(frozen=True, eq=False)
+class _Glimpse:
+    """What a few of the DICOM files in a folder or an archive show."""
+
+    files: Sequence[StudyFile]
+    patients: frozenset[str]
+    exams: frozenset[tuple[str, str]]
+    has_stack: bool
+    is_whole: bool
+
+    @classmethod
+    def of(cls, files: Sequence[StudyFile]) -> "_Glimpse":
+        frames = _frames(spread(files, 3))
+        if len({frame.pose for frame in frames}) != 1:  # Three files are enough to recognise the folder of one slice.
+            frames = _frames(spread(files, _FILES_SAMPLED))
+        poses = list(dict.fromkeys(frame.pose for frame in frames if frame.may_be_of_a_cine))
+        planes = [affine for pose in spread(poses, _FILES_SAMPLED) if (affine := pose_affine(*pose[:3])) is not None]
+        exams = frozenset((frame.series.patient, frame.series.study) for frame in frames)
+        has_stack = _has_stack(planes)
+        is_whole = has_stack and not all(_are_parallel(planes[0], plane) for plane in planes)
+        return cls(files, frozenset(patient for patient, _ in exams), exams, has_stack, is_whole)
+
+    def is_copy_of(self, other: "_Glimpse") -> bool:
+        """Whether both hold mostly the same images, rather than each a share of them."""
+        own, others = (
+            {(frame.series.number, frame.instance_number, frame.frame_number) for frame in _frames(files)}
+            for files in (self.files, other.files)
+        )
+        return 2 * len(own & others) > min(len(own), len(others))
+
+
+def _are_dicom_studies(listings: Sequence[Sequence[StudyFile]]) -> bool:
+    everything = list(map(_Glimpse.of, listings))
+    glimpses = [glimpse for glimpse in everything if glimpse.exams]
     if len(glimpses) < 2:
-        # Among broken or empty studies, one whole one still tells.
-        return not folder.volumes and (not glimpses or glimpses[0].is_whole) and len(listings) > 1
-    patients = [{patient for patient, _ in glimpse.owners} for glimpse in glimpses]
-    if 2 * sum(glimpse.is_whole for glimpse in glimpses) > len(glimpses) or _mostly_differ(patients):
+        # Beside a whole study, an empty or broken one makes a cohort; a folder of reports does not.
+        broken = [g for g in everything if not g.exams and all(f.name.lower().endswith(".dcm") for f in g.files[:1])]
+        return all(glimpse.is_whole for glimpse in glimpses) and len(broken) + len(glimpses) == len(everything)
+    if len({glimpse.patients for glimpse in glimpses}) > max(1, 2 * len(glimpses) / 3):
         return True
     stacks = [glimpse for glimpse in glimpses if glimpse.has_stack]
-    are_copies = len(stacks) == len(glimpses) and len({glimpse.images for glimpse in stacks}) == 1
-    return are_copies or (2 * len(stacks) > len(glimpses) and _mostly_differ([set(g.owners) for g in stacks]))
-
-
-def _mostly_differ(owners: Sequence[set]) -> bool:
-    return 2 * len(set(map(frozenset, owners))) > len(owners) + (len(owners) == 3)
+    if len(stacks) < 2 or (len(stacks) < len(glimpses) and not any(glimpse.is_whole for glimpse in stacks)):
+        return False
+    return any(stacks[0].exams.isdisjoint(other.exams) for other in stacks) or stacks[0].is_copy_of(stacks[1])

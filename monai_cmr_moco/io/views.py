@@ -31,7 +31,7 @@ _MOST_JOINT_VIEWS: Final = 6
 
 def angle_between(a: Plane, b: Plane) -> float:
     """The angle between two planes, from 0 to 90 degrees."""
-    return float(np.degrees(np.arccos(min(abs(a.normal @ b.normal), 1.0))))
+    return float(np.degrees(np.arccos(min(abs(float(a.normal @ b.normal)), 1.0))))
 
 
 def parallel_groups(planes: Sequence[Candidate], degrees: float = SAME_VIEW_DEGREES) -> list[list[Candidate]]:
@@ -89,13 +89,14 @@ def _short_axis_stack(planes: Sequence[Candidate]) -> list[Candidate]:
     best, best_score = [], 0.0
     for group in groups:
         normal = group[0].normal
-        slices = len({round(plane.centre @ normal) for plane in group})
+        slices = len({round(plane.height(normal)) for plane in group})
         # Mirrored too, for dextrocardia.
         usualness = max(abs(normal @ USUAL_AXIS), 0.9 * abs(normal @ (USUAL_AXIS * [-1, 1, 1])) * (slices > 2))
         hints = np.mean([{"sa": 1, None: 0}.get(plane.hint, -1) for plane in group])
         crossing = sum(angle_between(group[0], other) > 90 - _MOST_TILT_DEGREES / 2 for other in directions)
         likeness = 2 * usualness + min(slices - 1, 6) / 4 + hints / 2
-        if likeness > 1.5 and (score := likeness + min(crossing, 3) / 2) > best_score:
+        is_plausible = likeness > 1.5 or (slices > 2 and crossing > 1)
+        if is_plausible and (score := likeness + min(crossing, 3) / 2) > best_score:
             best, best_score = group, score
     return best
 
@@ -151,6 +152,6 @@ def numbered(planes: Sequence[Candidate], axis: Floats) -> list[Candidate]:
             continue
         normal = of_view[0].normal
         direction = axis if view == "sa" else normal * np.sign(normal[np.abs(normal).argmax()])
-        of_view.sort(key=lambda plane: (round(plane.centre @ direction, 1), plane.order))
+        of_view.sort(key=lambda plane: (round(plane.height(direction), 1), plane.order))
         result += [replace(plane, index=index, index_is_given=False) for index, plane in enumerate(of_view)]
     return result

@@ -1,11 +1,10 @@
 """Images and labels that are stored as one array on one grid: NIfTI, NRRD and MetaImage."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +49,8 @@ class Volume:
         self.frame_interval_ms = layout.frame_interval_ms
         self.description = layout.description
         self._storage = storage
-        self._forget_pixels()
+        self._unpacked: NDArray = np.empty(0)
+        self._lock = Lock()
         limits.check_limit(file.name, frames, limits.MAX_FRAMES, "frames")
         self._check_geometry()
 
@@ -87,8 +87,7 @@ class Volume:
         with self._lock:
             if len(self._unpacked) < count:
                 # Unpacking starts over each time, so a caller that keeps coming back for more gets everything.
-                with closing(self._stored_blocks(count if len(self._unpacked) <= 1 else self.shape[3])) as blocks:  # type: ignore[type-var]
-                    self._unpacked = next(blocks)
+                self._unpacked = next(self._stored_blocks(count if len(self._unpacked) <= 1 else self.shape[3]))
             return self._unpacked
 
     def _true_values(self, stored: NDArray) -> NDArray:
@@ -113,16 +112,8 @@ class Volume:
         message = f"{self.file.name} has an impossible orientation or spacing; convert it again from its DICOM files."
         raise StudyError(message, "missing geometry")
 
-    def _forget_pixels(self) -> None:
-        self._unpacked: NDArray = np.empty(0)
-        self._lock = Lock()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_unpacked", "_lock")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget_pixels()
+    def __reduce__(self) -> tuple[type["Volume"], tuple[StudyFile, Storage]]:
+        return Volume, (self.file, self._storage)  # Without the pixels.
 
 
 def _axis_order(layout: Layout, name: VolumeName) -> tuple[int, int, int, int]:
@@ -134,7 +125,7 @@ def _axis_order(layout: Layout, name: VolumeName) -> tuple[int, int, int, int]:
         is_thinnest = sizes[axis] < min(sizes[other] for other in others)
         if is_thinnest and (sizes[axis] == 1 or spacing[axis] > 2 * spacing[others].max()):
             return others[0], others[1], axis, 3
-    is_whole_stack = name.view == "sa" and name.index is None
+    is_whole_stack = name.view == "sa" and name.is_whole_view
     has_unit_step = abs(spacing[2] - 1) < 1e-3 and not np.array_equal(np.abs(layout.affine), np.eye(4))
     if layout.shape[3] == 1 and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES and has_unit_step and not is_whole_stack:
         return 0, 1, 3, 2

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,10 +31,12 @@ class VolumeFile:
         self._volume = self._volume or Volume.open(self.file)
         return self._volume
 
-    def is_labels(self) -> bool:
-        if self.name.view:
-            return self.name.is_labels
-        content = labels.holds_labels(self.volume)
+    def is_labels(self, may_be_broken: bool) -> bool:
+        """Whether it holds labels, by its name if that is a standard one and otherwise by its content."""
+        content = None
+        if not self.name.view:
+            with suppress(StudyError) if may_be_broken else nullcontext():
+                content = labels.holds_labels(self.volume)
         return self.name.is_labels if content is None else content
 
 
@@ -41,9 +44,7 @@ def image_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
     """The planes of the image files, each at its earliest phase and as a cine where there is one."""
     found = Findings()
     for file in _one_file_per_grid(files, found):
-        found.planes += [
-            replace(plane, cine=VolumeCine(file.volume, index)) for index, plane in enumerate(_planes(file, found))
-        ]
+        found.planes += [replace(plane, cine=VolumeCine(file.volume, plane.index)) for plane in _planes(file, found)]
     cines = [plane for plane in found.planes if plane.frame_count > 1]
     if len(parallel_groups(cines)) > 1:
         stills = [plane for plane in found.planes if plane.frame_count == 1 and not plane.view_is_given]
@@ -56,9 +57,13 @@ def label_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
     found = Findings()
     values = _ventricles(files, choices, found)
     for file in _one_file_per_grid(list(values), found):
-        for index, plane in enumerate(_planes(file, found)):
-            found.planes.append(replace(plane, labels=labels.LabelCine(file.volume, index, values[file])))
+        _add_label_planes(found, file, values[file])
     return found
+
+
+def _add_label_planes(found: Findings, file: VolumeFile, values: tuple[int, int]) -> None:
+    planes = _planes(file, found)
+    found.planes += [replace(plane, labels=labels.LabelCine(file.volume, plane.index, values)) for plane in planes]
 
 
 def attach_labels(found: Findings, files: Sequence[VolumeFile], choices: Choices) -> None:
@@ -68,41 +73,46 @@ def attach_labels(found: Findings, files: Sequence[VolumeFile], choices: Choices
     for file in ranked:
         on_planes = [labels.labels_on(plane, file.volume, values[file]) for plane in found.planes]
         if not any(on_planes):
-            _refuse_other_grid(file, found)
+            _check_is_another_view(file, found.planes)
+            _add_label_planes(found, file, values[file])
         elif all(plane.labels for plane, cine in zip(found.planes, on_planes, strict=True) if cine):
             found.leave_out(file.file.name, "labels of planes that another file labels too")
-        found.planes = [
-            replace(plane, labels=plane.labels or cine) for plane, cine in zip(found.planes, on_planes, strict=True)
-        ]
-    if ranked and ranked[0].name.phase == VolumeName.END_SYSTOLE and not all(plane.labels for plane in found.planes):
+        else:
+            found.planes = [
+                replace(plane, labels=plane.labels or cine) for plane, cine in zip(found.planes, on_planes, strict=True)
+            ]
+    if ranked and ranked[0].name.phase == names.END_SYSTOLE and not all(plane.labels for plane in found.planes):
         message = f"{ranked[0].file.name} labels end-systole but not every plane has such labels; add the missing ones."
         raise StudyError(message, "mismatched phases")
 
 
-def _refuse_other_grid(file: VolumeFile, found: Findings) -> None:
+def _check_is_another_view(file: VolumeFile, planes: Sequence[Candidate]) -> None:
+    """Refuse labels that lie on no plane, unless they are plainly of a view that has no image."""
     normal = geometry.plane_normal(file.volume.affine)
-    meant = [plane for plane in found.planes if plane.view == file.name.view or abs(plane.normal @ normal) > 0.999]
-    if not meant and file.volume.has_position:
-        found.leave_out(file.file.name, "labels of a plane that has no image in use")
-        return
-    image = meant[0].source if meant else "any image"
-    message = f"{file.file.name} is not on the grid of {image}; save it with the image's size and affine."
-    raise StudyError(message, "labels on another grid")
+    for plane in planes:
+        is_named_alike = plane.view_is_given and plane.view == file.name.view
+        if is_named_alike or abs(plane.normal @ normal) > 0.99 or not file.volume.has_position:
+            message = f"{file.file.name} is not on the grid of {plane.source}; save it with that size and affine."
+            raise StudyError(message, "labels on another grid")
 
 
 def _ventricles(files: Sequence[VolumeFile], choices: Choices, found: Findings) -> dict[VolumeFile, tuple[int, int]]:
     """The label files that show a left ventricle, with its values."""
     values, unclear = {}, {}
+    only_atria = all(file.name.is_atria for file in files)
     for file in files:
+        if choices.label_values and (not file.name.is_atria or choices.keeps(file.file.name) or only_atria):
+            values[file] = choices.label_values
+            continue
         try:
-            is_told = choices.label_values and (not file.name.is_atria or choices.keeps(file.file.name))
-            values[file] = (is_told and choices.label_values) or labels.ventricle_values(file.volume)
+            values[file] = labels.ventricle_values(file.volume)
         except StudyError as error:
             if error.cause != labels.NO_VENTRICLE:
                 raise
             unclear[file] = error
     for file, refusal in unclear.items():
-        if not file.name.is_atria and not any(_is_same_grid(file, other) for other in values):
+        is_spare = file.name.is_atria or any(_is_same_grid(file, other) for other in values)
+        if not (values and is_spare):
             raise refusal
         found.leave_out(file.file.name, "labels of the atria or another structure, not of the left ventricle")
     return values
@@ -115,7 +125,7 @@ def _rank(file: VolumeFile) -> tuple[int, int, bool]:
 
 def _of_one_phase(files: Sequence[VolumeFile], found: Findings) -> list[VolumeFile]:
     """The files without those of end-systole, unless there are no others."""
-    late = [file for file in files if file.name.phase == VolumeName.END_SYSTOLE]
+    late = [file for file in files if file.name.phase == names.END_SYSTOLE]
     if len(late) == len(files):
         return late
     for file in late:
@@ -132,10 +142,10 @@ def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[Vol
     files = _of_one_phase(files, found)
     named = defaultdict(list)
     for file in files:
-        named[file.name.view, file.name.index].append(file)
+        named[file.name.view, file.name.number].append(file)
     kept = []
     for file in files:
-        rivals = named[file.name.view, file.name.index]
+        rivals = named[file.name.view, file.name.number]
         if not file.name.view:
             rivals = [other for other in files if _is_same_grid(file, other)]
         best = min(rivals, key=_rank)
@@ -157,7 +167,7 @@ def _planes(file: VolumeFile, found: Findings) -> list[Candidate]:
     return [
         Candidate(
             view=name.view or "sa",
-            index=(name.index or 0) + index,
+            index=index,
             affine=geometry.slice_affine(volume.affine, index),
             shape=volume.shape[:2],
             source=source,
@@ -165,7 +175,8 @@ def _planes(file: VolumeFile, found: Findings) -> list[Candidate]:
             series=source,
             order=len(found.planes) + index,
             view_is_given=name.view is not None,
-            index_is_given=name.view is not None or count > 1,
+            index_is_given=name.is_whole_view or count > 1,
+            patient=name.subject or "",
             hint=names.hinted_view(source),
             under_stress=names.mentions_stress(source),
             no_position=None if volume.has_position else StudyError(message, "missing geometry"),

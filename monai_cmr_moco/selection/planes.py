@@ -34,7 +34,7 @@ def select_and_label(
         study: The result of :func:`monai_cmr_moco.io.read_study`.
         segmenter: The networks, for the planes that have no labels of the user's.
         frames: The frames to label. Planes are always selected on frame 0.
-        choices: The overrides that the study was read with.
+        choices: The user's overrides.
     """
     selected, sections = _select(study, segmenter, choices)
     if any(plane.view != "sa" for plane in study.planes) and study.of_view("sa"):
@@ -51,7 +51,7 @@ def select_planes(study: Study, segmenter: Segmenter, choices: Choices = NO_CHOI
 
 def _select(study: Study, segmenter: Segmenter, choices: Choices) -> tuple[Study, list[Section] | None]:
     """The selected study, and its sections at frame 0 if they came out on the way."""
-    planes = [plane for plane in study.planes if isinstance(plane, Candidate)]
+    planes = [plane.as_chosen(choices) for plane in study.planes if isinstance(plane, Candidate)]
     if not planes:
         return study, None
     sections = dict(zip(planes, label_sections(study, segmenter, (0,)), strict=True))

@@ -49,7 +49,7 @@ def _repeats(planes: Sequence[Candidate], ventricle: Ventricle | None) -> list[l
 
 
 def _is_repeat(a: Candidate, b: Candidate, ventricle: Ventricle | None) -> bool:
-    if (a.view == "sa") != (b.view == "sa") or (a.is_settled and b.is_settled):
+    if (a.view == "sa") != (b.view == "sa"):
         return False
     if is_same_plane(a, b):
         return True

@@ -32,7 +32,7 @@ class DicomCine:
         by_file = defaultdict(list)
         for frame in dict.fromkeys(wanted):
             by_file[frame.file].append(frame)
-        images = {}
+        images: dict[Frame, NDArray] = {}
         for file, of_file in by_file.items():
             decoded = of_file[0].pixel_data.decode(file, [(frame.frame_number or 1) - 1 for frame in of_file])
             images.update(zip(of_file, decoded, strict=True))

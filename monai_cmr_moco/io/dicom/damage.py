@@ -1,29 +1,33 @@
 """Which cines a broken file belongs to. It is an error for those, and only a note otherwise."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import mode
 from typing import cast
 
+from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.cine import DicomCine
-from monai_cmr_moco.io.dicom.frames import DicomFile
+from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Series
 from monai_cmr_moco.io.files import StudyFile, damaged
 
 
-def with_damage(found: Findings, headers: Mapping[StudyFile, DicomFile | None], choices: Choices) -> Findings:
-    """``found``, with the error of each broken file on the planes that it may belong to.
+def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | None], choices: Choices) -> None:
+    """Put the error of each file that cannot be read on the planes that it may belong to.
 
     Raises:
-        StudyError: If a whole cine may have been lost with a broken file.
+        StudyError: If a whole cine may have been lost with such a file.
     """
     intact = [header for header in headers.values() if header and header.frames]
     series = {header.series.uid for header in intact if header.series}
     folders = {header.file.folder for header in intact}
     patterns = {_name_pattern(header.file) for header in intact}
+    is_enhanced = any(_frames(plane)[0].frame_number for plane in found.planes)
+    incomplete = _incomplete(found.planes)
     for file, header in headers.items():
         if header is None and (file.name.lower().endswith((".dcm", ".ima")) or _name_pattern(file) in patterns):
             header = DicomFile(file, error=damaged(file))
@@ -32,34 +36,65 @@ def with_damage(found: Findings, headers: Mapping[StudyFile, DicomFile | None], 
         if header.series and choices.leaves_out(header.series.source or file.name):
             continue
         if header.series:
-            owners = [plane for plane in found.planes if _cine(plane).frames[0].series.uid == header.series.uid]
-            is_lost = header.series.uid not in series and header.kind is None
+            owners = [plane for plane in found.planes if _is_of(plane, header.series)]
+            is_lost = header.series.uid not in series and header.kind is None and not owners
         else:
-            owners = _incomplete(found.planes, file.folder)
-            is_lost = file.folder not in folders or any(_cine(plane).frames[0].frame_number for plane in found.planes)
-        if is_lost and (header.series or headers[file] or file.name.lower().endswith((".dcm", ".ima"))):
+            owners = [plane for plane in incomplete if file.folder in {frame.file.folder for frame in _frames(plane)}]
+            is_lost = file.folder not in folders or is_enhanced
+        if is_lost:
             raise header.error
-        found.planes = [
-            replace(plane, damage=plane.damage or header.error) if plane in owners else plane for plane in found.planes
-        ]
+        _blame(found, owners, header.error)
         found.leave_out(file.name, "truncated or corrupt")
-    return found
 
 
-def _cine(plane: Candidate) -> DicomCine:
-    return cast(DicomCine, plane.cine)
+def note_stray_files(found: Findings, headers: Sequence[DicomFile]) -> None:
+    """Where a cine lacks a frame and a lone file of its series was left out, blame that file."""
+    incomplete = _incomplete(found.planes)
+    used = {frame.file for plane in found.planes for frame in _frames(plane)}
+    alike = Counter(_appearance(header) for header in headers)
+    for header in headers if incomplete else ():
+        if header.series and not header.error and header.file not in used and alike[_appearance(header)] <= 2:
+            message = (
+                f"{header.file.name} lacks the position of the other frames of its cine, or differs from them; "
+                "export it again."
+            )
+            _blame(
+                found,
+                [plane for plane in incomplete if _is_of(plane, header.series)],
+                StudyError(message, "damaged file"),
+            )
+
+
+def _appearance(header: DicomFile) -> object:
+    series = header.series and (header.series.uid, header.series.number, header.series.patient)
+    return series, header.kind, *((frame.pose, frame.echo_ms) for frame in header.frames[:1])
+
+
+def _blame(found: Findings, owners: Sequence[Candidate], error: StudyError) -> None:
+    orders = {plane.order for plane in owners}
+    found.planes = [
+        replace(plane, damage=error) if plane.order in orders and not plane.damage else plane for plane in found.planes
+    ]
+
+
+def _frames(plane: Candidate) -> tuple[Frame, ...]:
+    return cast(DicomCine, plane.cine).frames
+
+
+def _is_of(plane: Candidate, series: Series) -> bool:
+    own = _frames(plane)[0].series
+    return bool((series.uid and series.uid == own.uid) or (series.number is not None and series.number == own.number))
 
 
 def _name_pattern(file: StudyFile) -> str:
     return f"{file.folder}/{re.sub(r'[0-9]+', '0', file.basename)}"
 
 
-def _incomplete(planes: list[Candidate], folder: str) -> list[Candidate]:
-    """The planes with files in ``folder`` that seem to lack a frame."""
-    usual = mode(len(_cine(plane).frames) for plane in planes) if planes else 0
+def _incomplete(planes: Sequence[Candidate]) -> list[Candidate]:
+    """The planes that seem to lack a frame."""
+    usual = mode(len(_frames(plane)) for plane in planes) if planes else 0
     return [
         plane
         for plane in planes
-        if any(frame.file.folder == folder for frame in _cine(plane).frames)
-        and len(_cine(plane).frames) < max(plane.frame_count, _cine(plane).frames[0].stated_count or usual)
+        if len(_frames(plane)) < max(plane.frame_count, _frames(plane)[0].stated_count or usual)
     ]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
-from typing import BinaryIO, Final
+from typing import BinaryIO, Final, cast
 
 from isal import isal_zlib
 from pydicom import uid
@@ -31,7 +31,7 @@ _BINARY_FORMATS: Final = {"US": "H", "UL": "L", "FD": "d"}
 _KEYWORDS: Final = (
     "SOPClassUID", "SOPInstanceUID", "PatientID", "PatientName", "StudyInstanceUID", "FrameOfReferenceUID",
     "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ProtocolName", "InstanceNumber", "AcquisitionTime",
-    "ImageType", "FrameType", "DerivationDescription", "ComplexImageComponent", "AcquisitionContrast",
+    "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast",
     "ScanningSequence", "SequenceName", "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging",
     "EchoTime", "EffectiveEchoTime", "TriggerTime", "NominalCardiacTriggerDelayTime", "TemporalPositionIdentifier",
     "TemporalPositionIndex", "CardiacNumberOfImages", "NominalInterval", "RRIntervalTimeNominal", "HeartRate",
@@ -89,7 +89,7 @@ def _items(element: Element | None) -> list[Dataset]:
     if isinstance(element, RawDataElement):
         is_implicit = element.is_implicit_VR or element.VR == "UN"
         return list(convert_SQ(element.value, is_implicit, element.is_little_endian))
-    return list(element.value)
+    return list(cast(list[Dataset], element.value))
 
 
 @lru_cache(maxsize=4096)

@@ -11,18 +11,16 @@ from monai_cmr_moco.io.dicom.elements import Attributes
 
 NOT_MR: Final = "not an MR image"
 DERIVED: Final = "a derived series"
-PHASE: Final = "phase images, as of a flow series"
 
 _MR_CLASSES: Final = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 _NOT_MAGNITUDE: Final = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
 _FLOW_TYPES: Final = {"VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "M_PCA", "PCA"}
 _FLOW_SEQUENCE: Final = re.compile(r"_v\d{2,3}|pc[23]d")  # Siemens names its velocity encoding: *fl2d1_v150in.
-_OUR_DERIVATION: Final = "cmr-moco"
 
 # fmt: off
 _EVIDENCE: Final = (
     "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "ScanningSequence", "SequenceName",
-    "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging", "SeriesDescription", "DerivationDescription",
+    "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging", "SeriesDescription",
 )
 # fmt: on
 
@@ -57,6 +55,5 @@ def _other_kind(values: tuple[str, ...]) -> str | None:
     if kind := next((kind for kind, is_so in declared.items() if is_so), names.other_kind(says["SeriesDescription"])):
         return kind
     if terms & _NOT_MAGNITUDE:
-        return PHASE
-    is_ours = says["DerivationDescription"].startswith(_OUR_DERIVATION)
-    return DERIVED if image_type[0] == "DERIVED" and not is_ours else None
+        return "phase images, as of a flow series"
+    return DERIVED if image_type[0] == "DERIVED" else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Final
+from typing import Any, BinaryIO, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,20 +55,19 @@ class PixelData:
         stream.seek(self.offset)
         if self.transfer_syntax in _BY_IMAGECODECS:
             return self._decompress(get_frame(stream, index, number_of_frames=self.frames))
-        image, _ = get_decoder(uid.UID(self.transfer_syntax)).as_array(
-            stream,
-            index=index,
-            rows=self.rows,
-            columns=self.columns,
-            number_of_frames=self.frames,
-            samples_per_pixel=1,
-            bits_allocated=self.bits_allocated,
-            bits_stored=self.bits_stored,
-            pixel_representation=int(self.is_signed),
-            photometric_interpretation=self.photometric,
-            pixel_keyword="PixelData",
-            pixel_vr="OW",
-        )
+        options: dict[str, Any] = {
+            "rows": self.rows,
+            "columns": self.columns,
+            "number_of_frames": self.frames,
+            "samples_per_pixel": 1,
+            "bits_allocated": self.bits_allocated,
+            "bits_stored": self.bits_stored,
+            "pixel_representation": int(self.is_signed),
+            "photometric_interpretation": self.photometric,
+            "pixel_keyword": "PixelData",
+            "pixel_vr": "OW",
+        }
+        image, _ = get_decoder(uid.UID(self.transfer_syntax)).as_array(stream, index=index, **options)
         return image.astype(image.dtype.newbyteorder("="), copy=False)
 
     def _decompress(self, code: bytes) -> NDArray:

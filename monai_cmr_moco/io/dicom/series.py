@@ -12,7 +12,7 @@ from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.dicom import kinds, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
-from monai_cmr_moco.io.dicom.damage import with_damage
+from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.pose import pose_affine
@@ -42,7 +42,9 @@ def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
             limits.check_limit(source, len(frames), limits.MAX_FRAMES, "frames")
             limits.check_limit(source, len(found.planes) + 1, limits.MAX_PLANES, "planes in one study")
             found.planes.append(_candidate(source, frames, order=len(found.planes)))
-    return with_damage(found, headers, choices)
+    note_broken_files(found, headers, choices)
+    note_stray_files(found, dicom)
+    return found
 
 
 def _series_source(header: DicomFile) -> str:
@@ -97,12 +99,12 @@ def _reasons(groups: Sequence[Group]) -> list[str | None]:
     """Why each group is not used, if it is not."""
     reasons = [frames[0].kind for _, frames in groups]
     if not any(reason is None and len(frames) > 1 for reason, (_, frames) in zip(reasons, groups, strict=True)):
-        # Where a tool has marked everything as derived, there is nothing that it could be confused with.
+        # Where everything is derived, as in our own output, there is nothing that it could be confused with.
         reasons = [None if reason == kinds.DERIVED else reason for reason in reasons]
     counts = [len(frames) for reason, (_, frames) in zip(reasons, groups, strict=True) if not reason and frames[1:]]
     fewest = max(2, min(_ENOUGH_FRAMES, median(counts) / 2)) if counts else 1
     plain = [frames[0].pose for _, frames in groups if len(frames) >= fewest and not _is_inline_analysis(frames[0])]
-    encoded = [frames[0] for _, frames in groups if frames[0].kind in (names.FLOW, kinds.PHASE)]
+    flow = [frames[0] for _, frames in groups if frames[0].kind == names.FLOW]
     for n, (_, frames) in enumerate(groups):
         first = frames[0]
         if reasons[n]:
@@ -111,7 +113,7 @@ def _reasons(groups: Sequence[Group]) -> list[str | None]:
             reasons[n] = _NOT_A_CINE
         elif _is_inline_analysis(first) and any(_is_same_pose(first.pose, pose) for pose in plain):
             reasons[n] = kinds.DERIVED
-        elif any(other.kind == names.FLOW and _is_twin(first, other) for other in encoded):
+        elif any(_is_twin(first, other) for other in flow):
             reasons[n] = names.FLOW
     return reasons
 
