@@ -12,7 +12,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.dicom.frames import read_header
-from monai_cmr_moco.io.files import StudyFile, walk
+from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info, read_slice_info
 from monai_cmr_moco.io.labels import holds_labels
 from monai_cmr_moco.io.names import is_volume
@@ -27,6 +27,7 @@ from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import slice_affines
 from monai_cmr_moco.io.writers.views import shift_stored_image
 from monai_cmr_moco.io.writers.volumes import write_moved
+from monai_cmr_moco.study import StudyLocation
 
 Content = Literal["labels", "images"]
 _Key = TypeVar("_Key")
@@ -71,7 +72,7 @@ def apply_shifts(table: Path, inputs: Sequence[Path], output: Path, content: Con
     planes, series = read_shifts(table), DerivedSeries()
     jobs: list[_Job] = []
     for path in inputs:
-        found = list(_jobs(sorted(walk(path), key=lambda file: file.name), planes, content, series))
+        found = list(_jobs(list_files(StudyLocation(path.name, (path,))), planes, content, series))
         if not found:
             is_part = is_guide_point_file(path.name)
             fix = "give the folder of guide points" if is_part else "give NIfTI, NRRD, MetaImage or DICOM files"

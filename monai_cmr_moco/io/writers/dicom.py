@@ -67,8 +67,8 @@ class DerivedSeries:
         with pydicom.config.disable_value_validation():
             with decoding(file), file.open() as stream:
                 dataset = pydicom.dcmread(stream, force=True)
-                if "PerFrameFunctionalGroupsSequence" in dataset:
-                    _derive_enhanced(dataset, shifts)
+                if _is_enhanced(dataset):
+                    _derive_enhanced(dataset, {number or 1: shift for number, shift in shifts.items()})
                 else:
                     _derive_classic(dataset, next(iter(shifts.values())))
                 self._rename(dataset)
@@ -95,6 +95,12 @@ class DerivedSeries:
         dataset.preamble = None
 
 
+def _is_enhanced(dataset: Dataset) -> bool:
+    # Some converters leave empty functional groups in classic files.
+    sequences = (dataset.get(f"{kind}FunctionalGroupsSequence") for kind in ("Shared", "PerFrame"))
+    return any("PlanePositionSequence" in groups[0] for groups in sequences if groups)
+
+
 def _derive_classic(dataset: Dataset, shift: Floats) -> None:
     dataset.ImageType = ["DERIVED", "SECONDARY", *(_values(dataset, "ImageType")[2:] or ["OTHER"])]
     dataset.SourceImageSequence = [_source_image(dataset, None)]
@@ -111,7 +117,9 @@ def _derive_classic(dataset: Dataset, shift: Floats) -> None:
             del dataset.SliceLocation
 
 
-def _derive_enhanced(dataset: Dataset, shifts: FrameShifts) -> None:
+def _derive_enhanced(dataset: Dataset, shifts: Mapping[int, Floats]) -> None:
+    if dataset.get("ImagePositionPatient") and 1 in shifts:  # Not standard here, but older viewers rely on it.
+        _move(dataset, shifts[1])
     shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
     shared_position = shared.pop("PlanePositionSequence", None)
     shared.pop("DerivationImageSequence", None)
