@@ -66,8 +66,13 @@ class Split:
     validation: list[Case]
 
     def for_training(self) -> "Split":
-        """This split, checked. Where no training subject can be spared, the validation section is set aside."""
-        split = self if self.set_aside else replace(self, set_aside=self.validation)
+        """This split or, where no training subject can be spared, one with the validation section set aside."""
+        return self if self.set_aside else replace(self, set_aside=self.validation)
+
+    def check_for_training(self) -> None:
+        """Refuse too few subjects. This waits for the run, since the model zoo builds a config's parts without data."""
+        split = self.for_training()
+        self._refuse_nothing()
         if not split.training or not split.set_aside:
             raise MocoError("Training needs labels of at least two subjects: one to learn from and one to set aside.")
         if not self.set_aside:
@@ -76,12 +81,16 @@ class Split:
             log.warning("%d subjects are in both sections of the data list, so its scores will flatter.", len(shared))
         counts = [len(subjects_of(cases)) for cases in (split.training, split.set_aside)]
         log.info("Learning from %d subjects, with %d set aside.", *counts)
-        return split
+
+    def _refuse_nothing(self) -> None:
+        if not (self.training or self.validation):
+            raise MocoError("Give labelled images: --dataset_dir with a folder of studies, or --datalist with a list.")
 
     def for_evaluation(self, subjects: str) -> list[Case]:
         """The cases of "all" subjects, or of the "unseen" ones: the validation section, or else those set aside."""
         if subjects not in ("unseen", "all"):
             raise MocoError(f"--subjects must be unseen or all, not {subjects!r}.")
+        self._refuse_nothing()
         every = self.training + self.set_aside + self.validation
         cases = every if subjects == "all" else self.validation or self.set_aside or every
         advice = "; --subjects all takes every one" if len(cases) < len(every) else ""

@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from monai.data import Dataset
 from monai.engines import Evaluator
-from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from monai_cmr_moco.bundle.workflow import users_error
+from monai_cmr_moco.bundle.inferer import VentricleInferer
+from monai_cmr_moco.bundle.workflow import path_of, users_error
 from monai_cmr_moco.errors import MocoError
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,9 @@ class LabellingEvaluator(Evaluator):
         self,
         dataset: Dataset,
         network: nn.Module,
-        inferer: Inferer,
+        inferer: VentricleInferer,
         device: str | torch.device,
+        output_dir: object = None,
         val_handlers: Sequence | None = None,
     ) -> None:
         # Items are read inside the iteration: an error in a data loader would end the run.
@@ -35,6 +37,7 @@ class LabellingEvaluator(Evaluator):
         self.dataset = dataset
         self.network = network.to(device)
         self.inferer = inferer
+        self.output = path_of(output_dir) or Path()
         self.failures = 0
 
     def begin(self) -> None:
@@ -60,7 +63,7 @@ class LabellingEvaluator(Evaluator):
         except Exception as error:
             if (cause := users_error(error)) is None:
                 raise
-            log.error("%s: %s", source.name, cause)
+            log.error("%s: %s", source.name, str(cause).removeprefix(f"{source.name} "))
             self.failures += 1
             return {}
         return {"pred": labels}

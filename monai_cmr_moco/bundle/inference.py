@@ -1,22 +1,21 @@
 """The parts of inference.json: from a folder of studies to their label files."""
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from monai.data import Dataset
-from monai.inferers import Inferer
 from monai.transforms import Transform
-from torch import Tensor, nn
+from torch import Tensor
 
 from monai_cmr_moco import io
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.preprocessing import plane_item, read_image
 from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.io.writers import write_view
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
@@ -50,10 +49,9 @@ class ReadView(Transform):
         self._segmenter = Segmenter(Path(bundle_root), device)
 
     def __call__(self, data: StudyLocation) -> list[dict[Hashable, Any]]:
-        study = select_planes(io.read_study(data, only_view=self.view), self._segmenter, io.Choices())
+        study = select_planes(io.read_study(data, only_view=self.view), self._segmenter)
+        check_views(study, self.view)
         planes = study.of_view(self.view)
-        if not planes:
-            raise StudyError(f"{data.paths[0]} has no {self.view} view of the left ventricle.", "view not found")
         images = [read_image(plane, range(plane.frame_count)) for plane in planes]
         return [{**plane_item(image), "plane": p, "study": study} for image, p in zip(images, planes, strict=True)]
 
@@ -61,21 +59,11 @@ class ReadView(Transform):
 class Segmentation(LabellingEvaluator):
     """Writes each study's labels as ``output_dir/<study>/lv_<view>.nii.gz``, on the grid of its images."""
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        network: nn.Module,
-        inferer: Inferer,
-        device: str | torch.device,
-        output_dir: object,
-        val_handlers: Sequence | None = None,
-    ) -> None:
-        super().__init__(dataset, network, inferer, device, val_handlers)
-        self._output = path_of(output_dir) or Path()
-        self._inputs = {path.resolve() for location in dataset.data for path in location.paths}
+    def begin(self) -> None:
+        self._inputs = {path.resolve() for location in self.dataset.data for path in location.paths}
 
     def use(self, source: StudyLocation, planes: list[dict], labels: list[Tensor]) -> None:
-        folder, view = self._output / source.name, planes[0]["plane"].view
+        folder, view = self.output / source.name, planes[0]["plane"].view
         label_folders = {path.resolve().parent for path in planes[0]["study"].label_files}
         holds_inputs = folder.resolve() in label_folders or any(p.resolve() in self._inputs for p in folder.glob("*"))
         if folder.resolve() in self._inputs or holds_inputs:

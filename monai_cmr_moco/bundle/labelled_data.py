@@ -16,9 +16,11 @@ from monai_cmr_moco import geometry, io
 from monai_cmr_moco.bundle.cases import Case, LabelledPlanes, Split, split_by_subject
 from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.names import volume_stem
+from monai_cmr_moco.io.reading import survey_study
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, ArrayCine, Plane, StudyLocation, View
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane, StudyLocation, View
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,11 @@ class Convention:
         if not all(isinstance(value, int) for value in values) or len(set(values)) < len(values):
             raise MocoError("--blood_pool, --myocardium and --other_labels must be different whole numbers above 0.")
 
-    def translate(self, values: NDArray, file: str) -> NDArray:
+    @property
+    def ventricle(self) -> tuple[int, int]:
+        return self.blood_pool, self.myocardium
+
+    def check(self, values: NDArray, file: str) -> None:
         unexpected = np.unique(values[~np.isin(values, [0, self.blood_pool, self.myocardium, *self.others])])
         if len(unexpected):
             raise StudyError(
@@ -48,7 +54,6 @@ class Convention:
                 "--blood_pool, --myocardium and --other_labels.",
                 "unexpected labels",
             )
-        return (BLOOD_POOL * (values == self.blood_pool) + MYOCARDIUM * (values == self.myocardium)).astype(np.uint8)
 
 
 def label_convention(blood_pool: int, myocardium: int, other_labels: int | Sequence[int]) -> Convention:
@@ -68,9 +73,9 @@ class _FilePair:
         placed_alike = not (image.has_position and label.has_position) or np.allclose(
             image.affine[:3, [0, 1, 3]], label.affine[:3, [0, 1, 3]], atol=0.05
         )
-        if image.shape[:3] != label.shape[:3] or label.shape[3] > image.shape[3] or not placed_alike:
+        if image.shape[:3] != label.shape[:3] or label.shape[3] not in (1, image.shape[3]) or not placed_alike:
             raise StudyError(f"{self.label} is not on the grid of {self.image}.", "labels on another grid")
-        values = self.convention.translate(label.read(range(label.shape[3])), str(self.label))
+        self.convention.check(label.read(range(label.shape[3])), str(self.label))
         return [
             Plane(
                 view=self.view,
@@ -79,7 +84,7 @@ class _FilePair:
                 shape=image.shape[:2],
                 source=self.image.name,
                 cine=VolumeCine(image, index),
-                labels=ArrayCine(values[..., index]),
+                labels=LabelCine(label, index, self.convention.ventricle),
             )
             for index in range(image.shape[2])
         ]
@@ -93,9 +98,14 @@ class _StudyView:
 
     @lru_cache(maxsize=1)  # noqa: B019  (as above)
     def planes(self) -> list[Plane]:
-        choices = io.Choices(label_values=(self.convention.blood_pool, self.convention.myocardium))
-        study = io.read_study(self.location, choices, use_labels=True, only_view=self.view)
-        return [plane for plane in study.of_view(self.view) if plane.cine and plane.labels]
+        choices = io.Choices(label_values=self.convention.ventricle)
+        study = survey_study(self.location, choices, use_labels=True, only_view=self.view)
+        planes = [plane for plane in study.of_view(self.view) if plane.cine and plane.labels]
+        for volume in {plane.labels.volume for plane in planes if isinstance(plane.labels, LabelCine)}:
+            self.convention.check(volume.read(range(volume.shape[3])), volume.file.name)
+        if any(plane.labels and plane.labels.frame_count not in (1, plane.frame_count) for plane in planes):
+            raise StudyError(f"The labels of {planes[0].source} need one frame, or as many as it has.")
+        return planes
 
 
 def _labelled_frames(name: str, subject: str, source: LabelledPlanes) -> list[Case]:
@@ -140,8 +150,8 @@ def _is_entry(entry: object) -> bool:
 
 def _listed_cases(entries: list[dict], base: Path, view: View, convention: Convention) -> list[Case]:
     pairs = [_FilePair(view, base / entry["image"], base / entry["label"], convention) for entry in entries]
-    for path in (path for pair in pairs for path in (pair.image, pair.label) if not path.is_file()):
-        raise MocoError(f"{path}, from the data list, is missing; relative paths start at --dataset_dir or the list.")
+    if missing := [path for pair in pairs for path in (pair.image, pair.label) if not path.is_file()]:
+        raise MocoError(f"{missing[0]} is listed but missing; relative paths start at --dataset_dir or the list.")
     folders = [pair.image.absolute().parent for pair in pairs]
     shared = Path(os.path.commonpath(folders)) if folders else base
     cases = []
@@ -168,7 +178,7 @@ def find_cases(
     elif folder:
         cases, validation = _folder_cases(folder, view, convention), []
     else:
-        raise MocoError("Give labelled images: --dataset_dir with a folder of studies, or --datalist with a data list.")
+        return Split([], [], [])
     if not cases and not validation:
         raise MocoError(f"{listed or folder} holds no labelled {view} images.")
     return split_by_subject(cases, validation, set_aside, seed)
@@ -178,5 +188,6 @@ def find_second_labels(view: View, path: object, convention: Convention) -> list
     """Every case of a data list or a folder of studies, if one is given."""
     if (given := path_of(path)) is None:
         return None
-    split = find_cases(view, *((None, given) if given.is_dir() else (given, None)), convention, set_aside=0)
+    datalist, folder = (None, given) if given.is_dir() else (given, None)
+    split = find_cases(view, datalist, folder, convention, set_aside=0)
     return split.training + split.validation

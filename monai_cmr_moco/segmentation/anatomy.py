@@ -83,7 +83,7 @@ def _false_rings(rings: list[_Ring], extent: tuple[float, float] | None) -> list
         extent = None  # the views disagree, which is for the alignment to report
     widest = max(ring.finding.area for ring in body)
     full = [ring for ring in body if ring.finding.area >= _ROOT_SHARE * widest]
-    up = _towards_base(body, extent)
+    up = _towards_base(body)
     last_full = max(up * ring.height for ring in full)
 
     def is_false(ring: _Ring) -> bool:
@@ -131,9 +131,9 @@ def _body(rings: list[_Ring]) -> list[_Ring]:
     return max(runs, key=lambda run: sum(map(_weight, run)))
 
 
-def _towards_base(body: list[_Ring], extent: tuple[float, float] | None) -> int:
+def _towards_base(body: list[_Ring]) -> int:
     """1 or -1 along the stack's normal, whichever way the ventricle's bulk lies from its middle. 0 if it is unclear."""
     heights = [ring.height for ring in body]
-    low, high = extent or (heights[0], heights[-1])
+    low, high = heights[0], heights[-1]
     lean = np.average(heights, weights=[ring.finding.area for ring in body]) - (low + high) / 2
     return int(np.sign(lean)) if len(body) >= 4 and abs(lean) > 0.04 * (high - low) else 0

@@ -3,19 +3,15 @@
 import logging
 import math
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
-from monai.data import Dataset
-from monai.inferers import Inferer
-from torch import Tensor, nn
+from torch import Tensor
 
 from monai_cmr_moco.bundle.cases import Case
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.evaluation.scores import COUNTS, MEASURES, Row, dice, mean, score_case, summarize
 from monai_cmr_moco.bundle.evaluation.worst import WorstCases
-from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io.writers.table import write_table
 from monai_cmr_moco.section import Section
@@ -55,20 +51,11 @@ class Evaluation(LabellingEvaluator):
 
     Args:
         second_labels: Other labels of the same images, which are scored in place of the network's.
+        engine: The arguments of ``LabellingEvaluator``.
     """
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        network: nn.Module,
-        inferer: Inferer,
-        device: str | torch.device,
-        output_dir: object,
-        second_labels: Sequence[Case] | None = None,
-        val_handlers: Sequence | None = None,
-    ) -> None:
-        super().__init__(dataset, network, inferer, device, val_handlers)
-        self._output = path_of(output_dir) or Path()
+    def __init__(self, second_labels: Sequence[Case] | None = None, **engine: Any) -> None:
+        super().__init__(**engine)
         self._second = None if second_labels is None else {(case.name, case.frame): case for case in second_labels}
 
     def begin(self) -> None:
@@ -102,15 +89,15 @@ class Evaluation(LabellingEvaluator):
         if not self._rows:
             return
         table, cases = summarize(self._rows), _row_per_case(self._rows)
-        write_table(self._output / "table.csv", list(table[0]), table)
-        write_table(self._output / "cases.csv", list({key: None for row in cases for key in row}), cases)
-        self._worst.save(self._output / "worst.png")
+        write_table(self.output / "table.csv", list(table[0]), table)
+        write_table(self.output / "cases.csv", list({key: None for row in cases for key in row}), cases)
+        self._worst.save(self.output / "worst.png")
         self.state.metrics = {key: mean([row[key] for row in cases]) for key in MEASURES}
         log.info("view  phase     part    cases  Dice pool  Dice myo  endo mm  epi mm")
         for row in table:
             values = (row[key] for key in ("view", "phase", "part", "cases", *MEASURES))
             log.info("%-5s %-9s %-7s %5d  %9.3f  %8.3f  %7.2f  %6.2f", *values)
-        log.info("Wrote table.csv, cases.csv and worst.png to %s", self._output)
+        log.info("Wrote table.csv, cases.csv and worst.png to %s", self.output)
 
 
 def _row_per_case(rows: Sequence[Row]) -> list[Row]:

@@ -153,8 +153,8 @@ def _labelled_data() -> Config:
     }
 
 
-def _dataset(data: str) -> Config:
-    return {"_target_": "monai.data.Dataset", "data": data, "transform": "@preprocessing"}
+def _dataset(data: str, transform: str = "@preprocessing") -> Config:
+    return {"_target_": "monai.data.Dataset", "data": data, "transform": transform}
 
 
 def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
@@ -219,25 +219,18 @@ def _training(name: str, view: View) -> Config:
         "network": "$@network_def.to(@device, memory_format=torch.channels_last)",
         "folder": "$training_folder(@output_dir, @bundle_root)",
         "split": "$@cases.for_training()",
-        "keeper": _make(
-            "bundle.training.keeper.Keeper",
-            folder="@folder",
-            network="@network",
-            validator="@validate#evaluator",
-            interval="@val_interval",
-            split="@split",
-            settings={key: f"@{key}" for key in fixed},
-            parent="@_meta_",
-        ),
-        "train": _train_section(),
+        "keeper": "@train#handlers#2",
+        "train": _train_section(fixed),
         "validate": {
-            "dataset": _dataset("$@split.set_aside"),
+            "preprocessing": "@preprocessing",
+            "inferer": "@inferer",
+            "dataset": _dataset("$@split.set_aside", "@validate#preprocessing"),
             "handlers": [_tensorboard(iteration_log=False)],
             "evaluator": _make(
                 "bundle.evaluation.evaluators.Validation",
                 dataset="@validate#dataset",
                 network="@network",
-                inferer="@inferer",
+                inferer="@validate#inferer",
                 device="@device",
                 val_handlers="@validate#handlers",
             ),
@@ -249,6 +242,7 @@ def _training(name: str, view: View) -> Config:
         "run": [
             "$join_processes(@device)",
             "@folder",
+            "$@cases.check_for_training()",
             "$@keeper.prepare(@train#trainer)",
             "$@train#trainer.run()",
         ],
@@ -265,7 +259,7 @@ def _tensorboard(**arguments: Any) -> Config:
     }
 
 
-def _train_section() -> Config:
+def _train_section(fixed: list[str]) -> Config:
     return {
         "preprocessing": "@preprocessing",
         "dataset": _make("bundle.training.patches.Patches", data="$@split.training", transform="@train#preprocessing"),
@@ -291,7 +285,16 @@ def _train_section() -> Config:
         "handlers": [
             _make("bundle.training.curves.ProgressBar"),
             _tensorboard(output_transform="$lambda output: output['loss']"),
-            "@keeper",
+            _make(
+                "bundle.training.keeper.Keeper",
+                folder="@folder",
+                network="@network",
+                validator="@validate#evaluator",
+                interval="@val_interval",
+                split="@split",
+                settings={key: f"@{key}" for key in fixed},
+                parent="@_meta_",
+            ),
         ],
         "trainer": _make(
             "bundle.training.trainer.Trainer",
@@ -323,6 +326,9 @@ def _correction() -> Config:
         **_common(MOCO),
         "output_dir": "output",
         **options,
+        # The zoo requires these ids. The correction runs four networks, and has no single one of its own.
+        "network_def": None,
+        "inferer": None,
         "dataset": "$find_inputs(@dataset_dir, loose_files=False)",
         "evaluator": _make(
             "bundle.moco.MocoEvaluator", **{key: f"@{key}" for key in ("dataset", "output_dir", "device", *options)}

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.progress import Progress
 
+from monai_cmr_moco.bundle.training.trainer import is_first_process
 from monai_cmr_moco.io.writers.table import write_table
 from monai_cmr_moco.staging import staged_file
 
@@ -31,7 +32,7 @@ class ProgressBar:
 
     def attach(self, engine: Engine) -> None:
         console = Console(stderr=True)
-        if not console.is_terminal or getattr(engine.state, "rank", 0):
+        if not console.is_terminal or not is_first_process():
             return
         bar = Progress(console=console, transient=True)
         task = bar.add_task("Training", total=(engine.state.max_epochs or 0) * (engine.state.epoch_length or 0))

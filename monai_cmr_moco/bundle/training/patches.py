@@ -1,5 +1,6 @@
 """The training slices, preprocessed once and kept in memory."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Patches(Dataset):
                 alike[case.subject, channels.shape].append((channels * 255).round().byte())
         for slices in alike.values():
             self._add(slices)
-        if not any(each.pixels[1:].any() for each in self._slices):
+        if self._slices and not any(each.pixels[1:].any() for each in self._slices):
             raise MocoError(
                 "The training labels hold no blood pool or myocardium; check --blood_pool and --myocardium."
             )
@@ -67,6 +68,6 @@ def patch_loader(patches: Patches, batch_size: int, epoch_length: int | None, de
     if batch_size < 1 or (epoch_length is not None and epoch_length < 1):
         raise MocoError("--batch_size and --epoch_length must be at least 1.")
     processes = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
-    batches = epoch_length or -(-len(patches) // (batch_size * processes))
+    batches = epoch_length or max(1, math.ceil(len(patches) / (batch_size * processes)))
     sampler = RandomSampler(patches, num_samples=batches * batch_size)
     return DataLoader(patches, batch_size, sampler=sampler, pin_memory=torch.device(device).type == "cuda")

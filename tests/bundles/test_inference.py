@@ -1,0 +1,98 @@
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+
+from monai_cmr_moco import correct, io
+from monai_cmr_moco.bundle.preprocessing import read_image
+from monai_cmr_moco.segmentation import Segmenter
+from tests.bundles.running import BUNDLES, command, contents, refused, rows, run, voxels
+from tests.segmentation.test_weights import blind
+
+
+@pytest.mark.parametrize(("view", "name"), [("sa", "sa"), ("4ch", "la_4ch")])
+def test_a_bundle_writes_the_segmenters_labels_on_the_images_grid(labelled, tmp_path, view, name):
+    study = labelled / "subject0"
+    run(f"{name}_seg/inference.json", dataset_dir=study, output_dir=tmp_path)
+    written, source = nibabel.load(tmp_path / "subject0" / f"lv_{name}.nii.gz"), nibabel.load(study / f"{name}.nii.gz")
+    np.testing.assert_allclose(written.affine, source.affine, atol=1e-4)
+    assert written.header.get_zooms() == pytest.approx(source.header.get_zooms())
+
+    planes = io.read_study(io.find_studies([study])[0], only_view=view).of_view(view)
+    expected = torch.stack(Segmenter().segment([read_image(plane, range(3)) for plane in planes]))
+    assert expected.any()
+    np.testing.assert_array_equal(written.dataobj, expected.permute(2, 3, 0, 1))
+
+
+def test_loose_files_are_studies_and_a_bad_one_costs_one_sentence(labelled, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a", "b", "c"):
+        shutil.copy(labelled / "subject0" / "la_4ch.nii.gz", tmp_path / "in" / f"{name}.nii.gz")
+    broken = tmp_path / "in" / "b.nii.gz"
+    broken.write_bytes(broken.read_bytes()[:2000])
+    finished = command("la_4ch_seg/inference.json", tmp_path, dataset_dir="in", output_dir=2024)
+    assert finished.returncode == 1
+    assert "Traceback" not in finished.stderr
+    assert "b: b.nii.gz" in finished.stderr
+    assert "Error: 1 of 3 failed" in finished.stderr
+    assert sorted(path.parent.name for path in (tmp_path / "2024").glob("*/lv_la_4ch.nii.gz")) == ["a", "c"]
+
+
+def test_without_overrides_the_demo_study_is_used(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    run("la_2ch_seg/configs/inference.json")
+    assert "demo study" in caplog.text
+    assert set(np.unique(voxels(tmp_path / "output" / "demo" / "lv_la_2ch.nii.gz"))) == {0, 1, 2}
+
+
+def test_mistakes_do_not_pass_silently(labelled, tmp_path):
+    with refused("no setting --datset_dir; did you mean --dataset_dir?"):
+        run("sa_seg/inference.json", datset_dir=labelled)
+    with refused("no setting --metod"):
+        run("moco/inference.json", metod="ssd")
+    with refused("does not exist"):
+        run("sa_seg/inference.json", dataset_dir=tmp_path / "missing")
+    with refused("1 of 1 failed"):
+        run("sa_seg/inference.json", dataset_dir=tmp_path, output_dir=tmp_path / "out")
+
+
+def test_outputs_never_land_on_inputs(labelled, tmp_path, caplog):
+    shutil.copytree(labelled / "subject0", tmp_path / "subject0")
+    before = contents(tmp_path)
+    for inputs in (tmp_path, tmp_path / "subject0"):
+        with refused("1 of 1 failed"):
+            run("la_4ch_seg/inference.json", dataset_dir=inputs, output_dir=tmp_path)
+    assert "holds input files" in caplog.text
+    assert contents(tmp_path) == before
+
+
+def test_a_copied_bundle_uses_its_own_weights(labelled, tmp_path, caplog):
+    copy = shutil.copytree(BUNDLES / "la_4ch_seg", tmp_path / "copy")
+    blind(copy)
+    paths = {"dataset_dir": labelled / "subject0", "output_dir": tmp_path / "out"}
+    with refused("1 of 1 failed"):
+        run(copy / "inference.json", **paths)
+    assert "No left ventricle was found in la_4ch.nii.gz" in caplog.text
+    with refused("weights_sha256"):
+        run(copy / "inference.json", bundle_root=BUNDLES / "la_4ch_seg", **paths)
+
+
+def test_the_moco_bundle_gives_the_shifts_of_the_python_call(labelled, tmp_path):
+    study = labelled / "subject1"
+    run("moco/inference.json", dataset_dir=study, output_dir=tmp_path / "bundle", outputs="shifts", method="ssd")
+    correct([study], tmp_path / "call", outputs=["shifts"], method="ssd")
+    shifts = rows(tmp_path / "bundle" / "subject1" / "shifts.csv")
+    assert any(float(row["shift_s_mm"]) for row in shifts)
+    assert shifts == rows(tmp_path / "call" / "subject1" / "shifts.csv")
+
+
+def test_a_real_stack_without_long_axis_views_is_segmented(data, tmp_path):
+    run("sa_seg/inference.json", dataset_dir=data / "studies" / "ge_short_axis_only", output_dir=tmp_path)
+    pool = voxels(tmp_path / "ge_short_axis_only" / "lv_sa.nii.gz") == 1
+    volumes = pool.sum(axis=(0, 1, 2))
+    assert len(volumes) == 20
+    assert pool[..., 0].any(axis=(0, 1)).sum() >= 8
+    assert 5 <= volumes.argmin() <= 11
+    assert np.abs(np.diff(volumes)).max() < 0.15 * volumes[0]

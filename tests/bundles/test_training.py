@@ -1,0 +1,139 @@
+import json
+import shutil
+
+import pytest
+import torch
+from monai.bundle import create_workflow
+
+from monai_cmr_moco.bundle.training.augmentation import Augmentation
+from monai_cmr_moco.bundle.training.keeper import Keeper
+from monai_cmr_moco.segmentation import Segmenter
+from tests.bundles.running import BUNDLES, QUICK_TRAINING, command, contents, refused, rows, run, voxels
+
+TRAIN = "la_4ch_seg/train.json"
+
+
+def last_weights(bundle):
+    return torch.load(bundle / "training" / "checkpoint.pt")["network"]
+
+
+def test_a_user_fine_tunes_resumes_and_uses_the_bundle(labelled, tmp_path, monkeypatch, cmr_moco):
+    shipped = contents(BUNDLES / "la_4ch_seg")
+    settings = {"dataset_dir": labelled, "max_epochs": 3, **QUICK_TRAINING}
+    run(TRAIN, output_dir=tmp_path / "undisturbed", **settings)
+
+    note_loss = Keeper._note_loss
+
+    def interrupt(keeper, engine):
+        if engine.state.iteration == 4:
+            raise KeyboardInterrupt
+        note_loss(keeper, engine)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Keeper, "_note_loss", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(TRAIN, output_dir=tmp_path / "first", **settings)
+    assert len(rows(tmp_path / "first" / "training" / "curves.csv")) == 2
+    with refused("holds a run with other learning_rate"):
+        run(TRAIN, output_dir=tmp_path / "first", learning_rate=0.1, **settings)
+    for _ in range(2):  # the second time, nothing is left to do
+        run(TRAIN, output_dir=tmp_path / "first", **settings)
+    torch.testing.assert_close(last_weights(tmp_path / "first"), last_weights(tmp_path / "undisturbed"), rtol=0, atol=0)
+    assert contents(BUNDLES / "la_4ch_seg") == shipped
+
+    mine = shutil.move(tmp_path / "first", tmp_path / "moved")
+    curves, metadata = rows(mine / "training" / "curves.csv"), json.loads((mine / "metadata.json").read_text())
+    assert [row["epoch"] for row in curves] == ["0", "1", "2", "3"]
+    assert metadata["eval_metrics"]["dice"] == pytest.approx(max(float(row["dice"]) for row in curves[1:]), abs=1e-6)
+    assert metadata["weights_sha256"] != Segmenter().fingerprints["4ch"]
+    assert "CC BY-NC-SA 4.0" in (mine / "docs" / "README.md").read_text()
+
+    study = labelled / "subject0"
+    run(mine / "inference.json", dataset_dir=study, output_dir=tmp_path / "labels")
+    assert (voxels(tmp_path / "labels/subject0/lv_la_4ch.nii.gz") == voxels(study / "lv_la_4ch.nii.gz")).mean() > 0.97
+    assert cmr_moco("correct", study, "-o", tmp_path / "out", "--bundles", mine, "--outputs", "shifts").code == 0
+
+
+def test_training_from_scratch_learns(labelled, tmp_path):
+    settings = {**QUICK_TRAINING, "epoch_length": 10, "batch_size": 4, "val_interval": 5}
+    run(TRAIN, dataset_dir=labelled, output_dir=tmp_path, recipe="scratch", max_epochs=3, **settings)
+    curves = rows(tmp_path / "training" / "curves.csv")
+    assert float(curves[0]["dice"]) < 0.3
+    assert float(curves[-1]["loss"]) < 0.8 * float(curves[1]["loss"])
+    assert "ACDC" not in (tmp_path / "docs" / "data_license.txt").read_text()
+
+
+def test_two_processes_train_one_bundle(labelled, tmp_path):
+    launcher = (
+        "-m",
+        "torch.distributed.run",
+        "--nproc_per_node=2",
+        "--rdzv_backend=c10d",
+        "--rdzv_endpoint=127.0.0.1:0",
+        "--local_addr=127.0.0.1",
+    )
+    settings = {"dataset_dir": labelled, "max_epochs": 2, **QUICK_TRAINING}
+    finished = command(TRAIN, tmp_path, launcher, output_dir="two", **settings)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stderr.count("epoch 2, loss") == 1
+    assert Segmenter(tmp_path / "two").fingerprints["4ch"] != Segmenter().fingerprints["4ch"]
+
+    # The first process sees the same crops as a lone one, so any difference is the second's gradients.
+    run(TRAIN, output_dir=tmp_path / "one", **settings)
+    difference = last_weights(tmp_path / "one")["c1.conv.weight"] - last_weights(tmp_path / "two")["c1.conv.weight"]
+    assert difference.abs().mean() > 1e-5
+
+
+@pytest.mark.parametrize(("name", "batch"), [("sa_seg", 20), ("la_4ch_seg", 5)])
+def test_the_papers_recipe_is_one_override(labelled, tmp_path, name, batch):
+    paths = {"dataset_dir": str(labelled), "output_dir": str(tmp_path)}
+    trainer = create_workflow(
+        config_file=str(BUNDLES / name / "train.json"), logging_file=False, recipe="paper", **paths
+    ).trainer
+    images, labels = trainer.prepare_batch(next(iter(trainer.data_loader)))
+    assert images.shape == labels.shape == (batch, 1, 224, 224)
+    assert (trainer.state.max_epochs, trainer.optimizer.defaults["lr"]) == (500, 0.001)
+    logits = torch.randn(batch, 3, 224, 224)
+    torch.testing.assert_close(
+        trainer.loss_function(logits, labels), torch.nn.functional.cross_entropy(logits, labels[:, 0])
+    )
+
+
+def test_training_refuses_to_write_over_anything(labelled, tmp_path):
+    with refused("never writes over"):
+        run(TRAIN, dataset_dir=labelled, output_dir=BUNDLES / "sa_seg")
+    (tmp_path / "notes.txt").write_text("mine")
+    with refused("holds other files"):
+        run(TRAIN, dataset_dir=labelled, output_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ({"dataset_dir": None}, "Give labelled images"),
+        ({"epochs": 3}, "did you mean --max_epochs"),
+        ({"recipe": "best"}, "no recipe 'best'"),
+        ({"crop_size": 100}, "multiple of 16"),
+        ({"start_from": "missing.pt"}, "missing.pt cannot be read"),
+    ],
+)
+def test_bad_settings_are_refused(labelled, tmp_path, overrides, words):
+    with refused(words):
+        run(TRAIN, **{"dataset_dir": labelled, "output_dir": tmp_path, **overrides})
+
+
+def test_one_subject_is_too_few(labelled, tmp_path):
+    with refused("at least two subjects"):
+        run(TRAIN, dataset_dir=labelled / "subject0", output_dir=tmp_path)
+
+
+def test_labels_follow_their_images_and_crops_find_the_heart():
+    torch.manual_seed(0)
+    patches = torch.zeros(8, 3, 224, 224, dtype=torch.uint8)
+    patches[:, :2, 40:60, 150:180] = 255
+    batch = {"patch": patches, "heart": torch.tensor([49.5, 164.5]).expand(8, 2) - 111.5}
+    images, labels = Augmentation(96, degrees=180, scale=0.3, shift=8, flip=True, warp=1.5, on_heart=1)(batch)
+    assert ((images > 0.5) != (labels == 1)).float().mean() < 0.001
+    areas = labels.sum((1, 2, 3))
+    assert 300 < areas.min() < areas.max() < 1200
+    assert not Augmentation(96, 0, 0, 0, on_heart=1, corrupt=1)(batch)[1].any()

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.segmentation.canvas import reorient, resample, scale_intensity, zero_pad
+from tests.segmentation.planes import stored
+
+SLOPE = np.array([0.3, -0.5, 0.8])
+
+
+def world_ramp(affine, shape):
+    return torch.tensor(geometry.pixel_to_world(affine, np.moveaxis(np.indices(shape), 0, -1)) @ SLOPE)[None]
+
+
+@st.composite
+def ramps(draw):
+    """An oblique, anisotropic plane whose values are a linear function of the place in the world."""
+    affine = np.eye(4)
+    spacing = [draw(st.floats(1.0, 3.0)), draw(st.floats(1.0, 3.0)), 8]
+    affine[:3, :3] = Rotation.random(random_state=draw(st.integers(0, 999))).as_matrix() * spacing
+    affine[:3, 3] = 11, -40, 23
+    return PlaneImage("sa", torch.tensor(affine), world_ramp(affine, (draw(st.integers(30, 70)), 41)))
+
+
+@given(ramps())
+def test_the_canvas_shows_each_point_at_its_place(image):
+    canvas = resample(reorient(image))
+    assert geometry.pixel_spacing(canvas.affine.numpy()) == pytest.approx([1.8, 1.8], rel=0.04)
+    error = canvas.pixels - world_ramp(canvas.affine.numpy(), canvas.pixels.shape[1:])
+    assert error[:, 1:-1, 1:-1].abs().max() < 1e-6
+
+    padded = zero_pad(canvas)
+    error = padded.pixels - world_ramp(padded.affine.numpy(), (224, 224))
+    assert (error.abs() < 1e-6).sum() >= canvas.pixels[:, 1:-1, 1:-1].numel()
+
+
+@given(ramps(), st.sets(st.sampled_from([0, 1])), st.booleans())
+def test_every_storage_order_gives_one_orientation(image, flips, transposed):
+    first, second = reorient(image), reorient(stored(image, flips, transposed))
+    assert torch.equal(first.pixels, second.pixels)
+    torch.testing.assert_close(first.affine, second.affine)
+
+
+def test_each_frame_is_scaled_between_its_own_percentiles():
+    ramp = torch.arange(10_000.0).reshape(100, 100)
+    scaled = scale_intensity(torch.stack([ramp, 7 * ramp - 500]))
+    torch.testing.assert_close(scaled, ((ramp - 100) / 9799).clamp(0, 1).expand(2, -1, -1))
+
+
+def test_an_impossible_field_of_view_is_refused():
+    with pytest.raises(StudyError, match="12800 mm wide"):
+        resample(PlaneImage("sa", torch.diag(torch.tensor([50.0, 50, 8, 1])).double(), torch.zeros(1, 256, 256)))

@@ -1,0 +1,61 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.segmentation.weights import file_hash, load_network, shipped_bundles
+from tests.segmentation.planes import simulated
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(shipped_bundles() / "la_4ch_seg", tmp_path / "mine")
+
+
+def change_metadata(bundle, **changes):
+    path = bundle / "metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def blind(bundle):
+    """Give the bundle weights that find nothing."""
+    path = bundle / "models" / "model.pt"
+    weights = torch.load(path)
+    weights["c17.bias"][0] = 1000
+    torch.save(weights, path)
+    change_metadata(bundle, weights_sha256=file_hash(path))
+
+
+def test_own_weights_serve_their_view_and_the_shipped_ones_the_rest(copy):
+    blind(copy)
+    for folder in (copy, copy.parent):
+        own = Segmenter(folder)
+        assert [view for view, hashed in own.fingerprints.items() if hashed != Segmenter().fingerprints[view]] == [
+            "4ch"
+        ]
+        assert [bool(labels.any()) for labels in own.segment(simulated()[0][-2:])] == [True, False]
+
+
+def test_a_folder_without_a_bundle_or_with_two_for_a_view_is_refused(copy):
+    for folder in (copy / "docs", copy / "missing"):
+        with pytest.raises(MocoError, match="holds none"):
+            Segmenter(folder)
+    shutil.copytree(copy, copy.with_name("other"))
+    with pytest.raises(MocoError, match="both for the 4ch view"):
+        Segmenter(copy.parent)
+
+
+def test_weights_must_be_what_the_metadata_says(copy):
+    path = copy / "models" / "model.pt"
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(MocoError, match="weights_sha256"):
+        load_network(copy)
+    change_metadata(copy, weights_sha256=file_hash(path))
+    with pytest.raises(MocoError, match="cannot be read"):
+        load_network(copy)
+    change_metadata(copy, weights_format=2)
+    with pytest.raises(MocoError, match="weights_format 2"):
+        load_network(copy)
