@@ -15,13 +15,14 @@ from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, View
+from monai_cmr_moco.study import BACKGROUND, BLOOD_POOL, MYOCARDIUM, View
 
 _PIXEL_MM: Final = 0.5
 _MARGIN_MM: Final = 15
 _ENDOCARDIUM: Final = ("LV_ENDOCARDIAL",)
 _EPICARDIUM: Final = ("LV_EPICARDIAL", "RV_SEPTUM")  # The septum's right side is the left ventricle's outside.
 _FEWEST_POINTS: Final = 5
+_NARROWEST_OPENING_MM: Final = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +49,29 @@ class GuidePointCine:
                 for contours in (_ENDOCARDIUM, _EPICARDIUM)
             )
             if len(outer) >= _FEWEST_POINTS and len(points.on(self.slice_id, _EPICARDIUM[0])):
-                image[_filled(outer, self.shape)] = MYOCARDIUM
+                image[_fill(outer, self.shape)[0]] = MYOCARDIUM
             if len(inner) >= _FEWEST_POINTS:
-                image[_filled(inner, self.shape)] = BLOOD_POOL
+                cavity, beyond_valve = _fill(inner, self.shape)
+                image[beyond_valve] = BACKGROUND
+                image[cavity] = BLOOD_POOL
         return labels
 
 
-def _filled(outline: Floats, shape: tuple[int, int]) -> NDArray:
-    """The pixels inside an outline (points, 2) in any order, all of which its centre can see."""
+def _fill(outline: Floats, shape: tuple[int, int]) -> tuple[NDArray, NDArray]:
+    """The pixels inside an outline, and those outside its opening if it has one, as at the mitral valve.
+
+    The points (points, 2) come in any order, so they are joined in the order in which their centre sees them.
+    """
     centre = (outline.min(axis=0) + outline.max(axis=0)) / 2
     corners = (outline - centre) @ [1, 1j]
     corners = corners[np.argsort(np.angle(corners))]
+    edges = corners - np.roll(corners, 1)
     pixels = (np.arange(shape[0]) - centre[0])[:, None] + 1j * (np.arange(shape[1]) - centre[1])
-    following = np.searchsorted(np.angle(corners), np.angle(pixels))
-    start, end = corners[following - 1], corners[following % len(corners)]
-    return (np.conj(end - start) * (pixels - start)).imag > 0
+    facing = np.searchsorted(np.angle(corners), np.angle(pixels)) % len(corners)
+    inside = (np.conj(edges[facing]) * (pixels - corners[facing])).imag > 0
+    lengths = np.abs(edges)
+    is_opening = lengths > max(_NARROWEST_OPENING_MM / _PIXEL_MM, 3 * np.median(lengths))
+    return inside, ~inside & is_opening[facing]
 
 
 def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Final, TypeVar
 
 from monai_cmr_moco import geometry
@@ -162,7 +163,7 @@ class _Glimpse:
     """What a few of the DICOM files in a folder or an archive show."""
 
     files: Sequence[StudyFile]
-    patients: frozenset[str]
+    patient: str
     exams: frozenset[tuple[str, str]]
     has_stack: bool
     is_whole: bool
@@ -177,7 +178,7 @@ class _Glimpse:
         exams = frozenset((frame.series.patient, frame.series.study) for frame in frames)
         has_stack = _has_stack(planes)
         is_whole = has_stack and not all(_are_parallel(planes[0], plane) for plane in planes)
-        return cls(files, frozenset(patient for patient, _ in exams), exams, has_stack, is_whole)
+        return cls(files, mode([frame.series.patient for frame in frames] or [""]), exams, has_stack, is_whole)
 
     def is_copy_of(self, other: "_Glimpse") -> bool:
         """Whether both hold mostly the same images, rather than each a share of them."""
@@ -195,7 +196,7 @@ def _are_dicom_studies(listings: Sequence[Sequence[StudyFile]]) -> bool:
         # Beside a whole study, an empty or broken one makes a cohort; a folder of reports does not.
         broken = [g for g in everything if not g.exams and all(f.name.lower().endswith(".dcm") for f in g.files[:1])]
         return all(glimpse.is_whole for glimpse in glimpses) and len(broken) + len(glimpses) == len(everything)
-    if len({glimpse.patients for glimpse in glimpses}) > max(1, 2 * len(glimpses) / 3):
+    if len({glimpse.patient for glimpse in glimpses}) > max(1, 2 * len(glimpses) / 3):
         return True
     stacks = [glimpse for glimpse in glimpses if glimpse.has_stack]
     if len(stacks) < 2 or (len(stacks) < len(glimpses) and not any(glimpse.is_whole for glimpse in stacks)):

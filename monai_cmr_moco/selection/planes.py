@@ -58,10 +58,10 @@ def _select(study: Study, segmenter: Segmenter, choices: Choices) -> tuple[Study
     found = Findings(planes, list(study.left_out))
     axis = views.long_axis(planes)
     if ventricle := Ventricle.of(list(sections.values())):
-        axis = ventricle.towards_apex(axis)
         found.drop(
             _off_axis(planes, sections, ventricle, axis), "a right-heart view, or another beside the left ventricle"
         )
+        axis = ventricle.towards_apex(axis, [sections[plane] for plane in found.planes])
     drop_repeats(found, sections, ventricle)
     kept = views.numbered(views.name_long_axes(found.planes, axis), axis)
     selected = replace(study, planes=tuple(plane.as_plane() for plane in kept), left_out=tuple(found.left_out))

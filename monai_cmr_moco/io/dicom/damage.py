@@ -1,7 +1,7 @@
 """Which cines a broken file belongs to. It is an error for those, and only a note otherwise."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import mode
@@ -23,7 +23,9 @@ def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | N
         StudyError: If a whole cine may have been lost with such a file.
     """
     intact = [header for header in headers.values() if header and header.frames]
-    series = {header.series.uid for header in intact if header.series}
+    poses = defaultdict(set)
+    for frame in (frame for header in intact for frame in header.frames):
+        poses[frame.series.uid].add(frame.pose)
     folders = {header.file.folder for header in intact}
     patterns = {_name_pattern(header.file) for header in intact}
     is_enhanced = any(_frames(plane)[0].frame_number for plane in found.planes)
@@ -37,7 +39,8 @@ def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | N
             continue
         if header.series:
             owners = [plane for plane in found.planes if _is_of(plane, header.series)]
-            is_lost = header.series.uid not in series and header.kind is None and not owners
+            # Single images at several positions are a localiser; at one, they may be what is left of a cine.
+            is_lost = not owners and header.kind is None and len(poses[header.series.uid]) <= 1
         else:
             owners = [plane for plane in incomplete if file.folder in {frame.file.folder for frame in _frames(plane)}]
             is_lost = file.folder not in folders or is_enhanced

@@ -1,0 +1,124 @@
+"""Finding studies."""
+
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.io import find_studies, read_study
+from monai_cmr_moco.staging import STATE_FOLDER
+from tests.reading.exports import as_volume, changed, flat, write_dicom, write_nifti, zipped
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def found(*inputs, **options):
+    return [location.name for location in find_studies(inputs, **options)]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["sa.nii.gz", "planes/sa_00.nii.gz"], ["in"]),
+        (["b/sa.nii.gz", "a/lv_sa.nii", "c/notes.txt", "truth.json", ".hidden/sa.nii"], ["a", "b", "c"]),
+        (["a/sa.nii.gz"], ["a"]),
+        (["a/sa.nii.gz", f"out/{STATE_FOLDER}/record", "out/a/sa.nii.gz"], ["a"]),
+        (["images/sa.nii.gz", "labels/lv_sa.nii.gz"], ["in"]),
+        (["site1/a/sa.nii", "site1/b/sa.nii", "site2/a/sa.nii", "site2/c/sa.nii"], ["site1_a", "b", "site2_a", "c"]),
+        (["a/GPFile_000.txt", "b/GPFile_000.txt"], ["a", "b"]),
+        (["001_SA_ED.nii", "001_LA_ED.nii", "002_SA_ED.nii"], ["001", "002"]),
+        (["1_20208_2_0.zip", "1_20209_2_0.zip", "1_20210_2_0.zip", "1_20209_3_0.zip"], ["1_2", "1_3"]),
+        ([], ["in"]),
+    ],
+)
+def test_folders_of_studies_are_told_from_studies(files, expected, tmp_path):
+    assert found(touch(tmp_path / "in", *files)) == expected
+
+
+def test_either_biobank_zip_finds_the_other(tmp_path):
+    pair = tuple(touch(tmp_path, name) / name for name in ("7_20208_2_0.zip", "7_20209_2_0.zip"))
+    assert [location.paths for location in find_studies(pair[::-1])] == [pair]
+
+
+def test_a_dicom_study_is_one_however_it_is_divided(series, tmp_path):
+    changed(series[0], PatientID="a stray")
+    write_dicom(flat(series), tmp_path / "by_series")
+    write_dicom(flat(series), tmp_path / "by_view", lambda n, _: f"{'stack' if n < 30 else 'long'}/{n}")
+    write_dicom(flat(series), tmp_path / "by_frame", lambda n, _: f"{n % 5}/{n}")
+    write_dicom(flat(series), tmp_path / "with_reports" / "scan")
+    touch(tmp_path, "with_reports/reports/letter.pdf", "by_series/labels/lv_sa.nii.gz")
+    for study in tmp_path.iterdir():
+        assert found(study) == [study.name]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"PatientID": "another"}, {"StudyInstanceUID": "2.25.99"}])
+@pytest.mark.parametrize("count", [6, 9])
+def test_dicom_studies_are_several_even_if_they_are_copies(series, attributes, count, tmp_path):
+    write_dicom(flat(series), tmp_path / "a")
+    zipped(write_dicom(changed(flat(series[:count]), **attributes), tmp_path / ".b"), tmp_path / "b.zip")
+    assert found(tmp_path) == ["a", "b"]
+
+
+def test_empty_and_missing_studies_fail_only_when_read(series, tmp_path):
+    write_dicom(flat(series), tmp_path / "good")
+    (tmp_path / "empty").mkdir()
+    empty, good, missing = find_studies([tmp_path, tmp_path / "missing"])
+    assert len(read_study(good).planes) == 9
+    with pytest.raises(StudyError, match="empty holds no DICOM"):
+        read_study(empty)
+    with pytest.raises(StudyError, match="missing does not exist"):
+        read_study(missing)
+
+
+def test_loose_files_are_studies_unless_they_are_the_parts_of_one(simulated, tmp_path):
+    stack = write_nifti(tmp_path / "loose" / "x.nii.gz", *as_volume(simulated.study.of_view("sa")))
+    for name in ("sa_002.nii.gz", "x_label.nii.gz"):
+        shutil.copy(stack, stack.with_name(name))
+    for n, plane in enumerate(simulated.study.planes):
+        write_nifti(tmp_path / "slices" / f"{n}.nii", *as_volume([plane]))
+    locations = find_studies([tmp_path / "loose", tmp_path / "slices"], loose_files=True)
+    assert [location.name for location in locations] == ["sa_002", "x", "slices"]
+    assert {plane.view for plane in read_study(locations[0], only_view="2ch").planes} == {"2ch"}
+
+
+@given(st.lists(st.lists(st.text("aA.:? é", min_size=1, max_size=2), min_size=3, max_size=3), min_size=1, max_size=8))
+def test_names_are_unique_safe_and_independent_of_order(tmp_path_factory, parts):
+    paths = [tmp_path_factory.getbasetemp().joinpath("absent", *(f"x{part}" for part in path)) for path in parts]
+    locations = find_studies(paths)
+    assert len({location.name.lower() for location in locations}) == len(set(paths))
+    assert not any(set(location.name) & set(":?") or location.name[-1] in ". " for location in locations)
+    assert set(find_studies(paths[::-1])) == set(locations)
+
+
+def test_no_study_takes_the_name_of_the_summary(tmp_path):
+    assert found(touch(tmp_path, "summary.csv/sa.nii") / "summary.csv") == ["summary_csv_"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("gone\nstudies/a, b\n\n# a comment\nstudies/Müller\n", "utf-8"),
+        ("gone\r\nstudies\\a, b\\\r\nstudies\\Müller", "utf-16"),
+        ('"gone"\r\n"studies/a, b"\r\n"studies/Müller"\r\n', "utf-8-sig"),
+        ("Our cohort;\r\nid;Path\r\n1;gone\r\n2;studies/a, b\r\n;\r\n3;studies/Müller\r\n", "cp1252"),
+        ('study,age\ngone,1\n"studies/a, b",2\n studies/Müller ,3\n', "utf-8"),
+    ],
+)
+def test_a_list_is_read_as_windows_and_spreadsheets_save_it(text, encoding, tmp_path):
+    touch(tmp_path, "studies/a, b/sa.nii", "studies/Müller/sa.nii")
+    (tmp_path / "list.csv").write_bytes(text.encode(encoding))
+    assert found(tmp_path / "list.csv") == ["gone", "a, b", "Müller"]
+
+
+@pytest.mark.parametrize("content", [b"", b"nowhere\n", bytes(range(256))])
+def test_a_list_of_nothing_is_refused(content, tmp_path):
+    (tmp_path / "list.txt").write_bytes(content)
+    with pytest.raises(MocoError, match=r"list\.txt"):
+        find_studies([tmp_path / "list.txt"])

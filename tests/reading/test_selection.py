@@ -1,0 +1,107 @@
+"""Views by anatomy."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io import views
+from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.selection import select_and_label, select_planes
+from monai_cmr_moco.simulation import simulate_study
+from tests.reading.exports import as_volume, flat, write_dicom, write_nifti
+from tests.reading.results import aligned, read, reasons
+
+SIEMENS = [*(("sa", n) for n in range(7001, 12002, 1000)), ("2ch", 17001), ("3ch", 16001), ("4ch", 14001)]
+
+
+class CountingSegmenter(Segmenter):
+    passes = 0
+
+    def segment(self, images):
+        self.passes += 1
+        return super().segment(images)
+
+
+@pytest.fixture(scope="module")
+def siemens(data):
+    return read(data / "studies" / "siemens_full")
+
+
+def chosen(study):
+    return [(plane.view, int(plane.source.split()[1])) for plane in study.planes]
+
+
+def unnamed(planes, hint=None):
+    return [
+        Candidate("sa", 0, plane.affine, plane.shape, plane.view, order=n, hint=hint) for n, plane in enumerate(planes)
+    ]
+
+
+def test_the_real_study_has_six_slices_and_three_views(siemens):
+    study, sections = select_and_label(siemens, Segmenter())
+    assert chosen(study) == SIEMENS
+    assert [reason[:18] for reason in reasons(study).values()] == ["a right-heart view"] * 2
+    images = [PlaneImage(section.view, section.affine, section.image) for section in sections]
+    assert all(map(torch.equal, Segmenter().segment(images), (section.labels for section in sections)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_breathing_and_missing_descriptions_do_not_change_the_views(siemens, seed):
+    rng = np.random.default_rng(seed)
+    moved = [replace(p, affine=geometry.translated(p.affine, rng.normal(0, 3, 3)), hint=None) for p in siemens.planes]
+    assert chosen(select_planes(replace(siemens, planes=tuple(moved)), Segmenter())) == SIEMENS
+
+
+def test_right_heart_views_are_no_long_axis_views(siemens):
+    planes = tuple(plane for plane in siemens.planes if plane.source[7:] not in ("14001", "16001", "17001"))
+    with pytest.raises(StudyError, match=r"no long-axis view.*right-heart"):
+        select_and_label(replace(siemens, planes=planes), Segmenter())
+
+
+@pytest.mark.parametrize("case", ["siemens_full", "case_2"])
+def test_every_subset_of_two_patients_views_is_named_by_geometry(data, case):
+    planes = aligned(data / "contours" / case).study.planes
+    for subset in (subset for count in (1, 2, 3) for subset in combinations(planes[6:], count)):
+        found = Findings(unnamed([*subset, *planes[:6]]))
+        views.assign_views(found)
+        assert [plane.view for plane in found.planes] == [plane.view for plane in (*subset, *planes[:6])]
+
+
+@pytest.mark.parametrize("mirror", [1, -1], ids=["usual", "dextrocardia"])
+def test_simulated_patients_views_are_named_by_geometry(mirror):
+    for seed in range(10):
+        planes = simulate_study(seed, labels_only=True, shape=(32, 32), spacing=5, slices=5).study.planes
+        found = Findings(
+            unnamed([replace(plane, affine=np.diag([mirror, 1, 1, 1]) @ plane.affine) for plane in planes])
+        )
+        views.assign_views(found)
+        assert [plane.view for plane in found.planes] == [plane.view for plane in planes]
+
+
+def test_slices_run_from_base_to_apex_even_in_an_upturned_study(simulated, tmp_path):
+    for n, plane in enumerate(simulated.study.planes):
+        labels, affine = as_volume([plane], labels=True)
+        write_nifti(tmp_path / f"{9 - n}.nii", labels, np.diag([1, -1, -1, 1]) @ affine)
+    assert [plane.source for plane in aligned(tmp_path).study.of_view("sa")] == [f"{9 - n}.nii" for n in range(6)]
+
+
+def test_the_networks_run_only_as_often_as_needed(simulated, series, tmp_path):
+    segmenter = CountingSegmenter()
+    select_planes(read(simulated.write(tmp_path / "nifti")), segmenter)
+    assert segmenter.passes == 0
+    select_and_label(read(write_dicom(flat(series), tmp_path / "dicom")), segmenter)
+    assert segmenter.passes == 1
+
+
+def test_a_stack_alone_can_be_selected(data):
+    study = select_planes(read(data / "studies" / "ge_short_axis_only", only_view="sa"), Segmenter())
+    assert [(plane.source, plane.frame_count) for plane in study.planes] == [
+        (f"series 5#{n}", 20) for n in range(1, 11)
+    ]
