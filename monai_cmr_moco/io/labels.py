@@ -26,8 +26,11 @@ def holds_labels(volume: Volume) -> bool | None:
     return None if len(values) == 1 else len(values) <= _MOST_CLASSES
 
 
-def ventricle_values(volume: Volume) -> tuple[int, int]:
+def ventricle_values(volume: Volume) -> tuple[int, int] | None:
     """The values of the left ventricle's blood pool and myocardium, established from the one enclosing the other.
+
+    Returns:
+        The two values, or None if the file is blank.
 
     Raises:
         StudyError: If the file shows no such pair, as when it holds atria, or more than one.
@@ -36,7 +39,7 @@ def ventricle_values(volume: Volume) -> tuple[int, int]:
     if not labels.any():
         labels = volume.read(range(volume.shape[3]))
     if not labels.any():
-        return BLOOD_POOL, MYOCARDIUM
+        return None
     labels = _cropped(labels)
     name = volume.file.name
     if labels.dtype.kind == "f" and np.abs(labels - np.rint(labels)).max() > 0.01:

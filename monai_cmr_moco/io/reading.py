@@ -39,6 +39,8 @@ def read_study(
     """
     study = survey_study(location, choices, use_labels=use_labels, only_view=only_view)
     check_views(study, only_view)
+    if use_labels and not any(plane.labels for plane in study.planes):
+        raise StudyError(f"{study.name} has no label files beside its images; drop --use-labels.", "no labels")
     return study
 
 
@@ -108,7 +110,7 @@ def _find_planes(
     others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
     is_converted = only_view in standard or ("sa" in standard and len(standard) > 1)
     if only_view in standard:
-        volumes = [file for file in volumes if file.name.view == only_view]
+        volumes = [file for file in volumes if file.name.view in (only_view, None)]
 
     found = Findings()
     if others and not is_converted:

@@ -130,8 +130,14 @@ def has_own_dicom(folder: Folder) -> bool:
     return bool(plain and _frames([StudyFile.at(folder.path / name) for name in spread(plain, 3)]))
 
 
+def _has_sa_file(path: Path) -> bool:
+    return "sa" in map(names.volume_stem, Folder.scan(path).volumes)
+
+
 def are_studies(folder: Folder) -> bool:
     """Whether each of a folder's children is a study, rather than a series or another part of one."""
+    if sum(map(_has_sa_file, spread(folder.children, _CHILDREN_SAMPLED))) > 1:
+        return True
     children = [child for child in folder.children if not _PART_NAME.fullmatch(child.stem)]
     if 2 * len(children) <= len(folder.children):
         return False

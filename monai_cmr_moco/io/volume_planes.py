@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from statistics import mode
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.views import parallel_groups
 from monai_cmr_moco.io.volume import Volume, VolumeCine
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
 
 
 @dataclass(eq=False)
@@ -98,24 +100,32 @@ def _check_is_another_view(file: VolumeFile, planes: Sequence[Candidate]) -> Non
 
 def _ventricles(files: Sequence[VolumeFile], choices: Choices, found: Findings) -> dict[VolumeFile, tuple[int, int]]:
     """The label files that show a left ventricle, with its values."""
-    values, unclear = {}, {}
+    shown, unclear = {}, {}
     only_atria = all(file.name.is_atria for file in files)
     for file in files:
-        if choices.label_values and (not file.name.is_atria or choices.keeps(file.file.name) or only_atria):
-            values[file] = choices.label_values
-            continue
+        is_told = only_atria or not file.name.is_atria or choices.keeps(file.file.name)
         try:
-            values[file] = labels.ventricle_values(file.volume)
+            shown[file] = (choices.label_values if is_told else None) or labels.ventricle_values(file.volume)
         except StudyError as error:
             if error.cause != labels.NO_VENTRICLE:
                 raise
             unclear[file] = error
+    clear = {file: values for file, values in shown.items() if values}
     for file, refusal in unclear.items():
-        is_spare = file.name.is_atria or any(_is_same_grid(file, other) for other in values)
-        if not (values and is_spare):
+        # A slice at the base or the apex may show too little by itself.
+        if neighbours := [values for other, values in clear.items() if _are_of_one_stack(file, other)]:
+            shown[file] = mode(neighbours)
+        elif clear and (file.name.is_atria or any(_is_same_grid(file, other) for other in clear)):
+            found.leave_out(file.file.name, "labels of the atria or another structure, not of the left ventricle")
+        else:
             raise refusal
-        found.leave_out(file.file.name, "labels of the atria or another structure, not of the left ventricle")
-    return values
+    return {file: shown[file] or (BLOOD_POOL, MYOCARDIUM) for file in files if file in shown}
+
+
+def _are_of_one_stack(a: VolumeFile, b: VolumeFile) -> bool:
+    normals = [geometry.plane_normal(file.volume.affine) for file in (a, b)]
+    are_slices = a.volume.shape[2] == b.volume.shape[2] == 1 and not a.name.is_whole_view
+    return are_slices and bool(abs(normals[0] @ normals[1]) > 0.999) and not _is_same_grid(a, b)
 
 
 def _rank(file: VolumeFile) -> tuple[int, int, bool]:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.section import PlaneImage, Section
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.study import Plane, Study, matching_frame
+from monai_cmr_moco.study import Study
 
 
-def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int]) -> list[Section]:
-    """One section for each plane, at the study's ``frames`` and on the segmenter's device."""
+def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | None) -> list[Section]:
+    """One section for each plane, on the segmenter's device, at the study's ``frames`` or else at all of them."""
     device = segmenter.device
     affines = [torch.tensor(plane.affine, dtype=torch.float64, device=device) for plane in study.planes]
     images = {
@@ -27,7 +26,7 @@ def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int]) ->
         labels = dict(zip(images, segmenter.segment(list(images.values())), strict=True))
     for plane in study.planes:
         if plane.labels:
-            own_frames = _label_frames(study, plane, plane.labels.frame_count, frames)
+            own_frames = study.frames_of(plane, frames, plane.labels)
             labels[plane] = _tensor(plane.labels.read(own_frames), np.uint8, device)
     return [
         Section(plane.view, affine, labels[plane], images[plane].pixels if plane in images else None)
@@ -37,10 +36,3 @@ def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int]) ->
 
 def _tensor(pixels: np.ndarray, dtype: type, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(np.array(pixels, dtype=dtype, order="C")).to(device)
-
-
-def _label_frames(study: Study, plane: Plane, count: int, frames: Sequence[int]) -> list[int]:
-    own_frames = study.frames_of(plane, frames)
-    if count == 1 and any(frames):
-        raise StudyError(f"The labels of {plane.source} have one frame, so no frame {max(frames)}.", "no such frame")
-    return [matching_frame(frame, plane.frame_count, count) for frame in own_frames]

@@ -31,6 +31,7 @@ def found(*inputs, **options):
         (["a/sa.nii.gz"], ["a"]),
         (["a/sa.nii.gz", f"out/{STATE_FOLDER}/record", "out/a/sa.nii.gz"], ["a"]),
         (["images/sa.nii.gz", "labels/lv_sa.nii.gz"], ["in"]),
+        (["images/sa.nii.gz", "labels/sa.nii.gz"], ["images", "labels"]),
         (["site1/a/sa.nii", "site1/b/sa.nii", "site2/a/sa.nii", "site2/c/sa.nii"], ["site1_a", "b", "site2_a", "c"]),
         (["a/GPFile_000.txt", "b/GPFile_000.txt"], ["a", "b"]),
         (["001_SA_ED.nii", "001_LA_ED.nii", "002_SA_ED.nii"], ["001", "002"]),

@@ -13,7 +13,7 @@ from tests.reading.results import aligned, assert_same_shifts, read, reasons
 
 @pytest.fixture
 def write(simulated, tmp_path):
-    """Writes a view's labels with a right ventricle beside them, under the values (pool, myocardium, right ventricle)."""
+    """Writes a view's labels, under ``values`` for the pool, the myocardium and a right ventricle beside them."""
 
     def write(name, view, values=(1, 2, 3), frames=slice(None), folder=tmp_path):
         labels, affine = as_volume(simulated.study.of_view(view), labels=True)
@@ -49,6 +49,21 @@ def test_labels_alone_under_any_names_and_in_a_zip(write, tmp_path):
         write(name, view, (3, 2, 1), folder=tmp_path / "any")
         write(f"lv_{image_name(view)}", view, folder=tmp_path / "ours")
     assert_same_shifts(aligned(zipped(tmp_path / "any", tmp_path / "any.zip")), aligned(tmp_path / "ours"))
+
+
+def test_a_slice_that_shows_too_little_takes_the_values_of_its_stack(simulated, write, tmp_path):
+    write("lv_la_4ch", "4ch")
+    for plane in simulated.study.of_view("sa"):
+        labels, affine = as_volume([plane], labels=True)
+        values = np.array([0, 3, 2 if plane.index != 1 else 0], np.uint8)
+        write_nifti(tmp_path / f"lv_sa_{plane.index:02}.nii.gz", values[labels], affine)
+    pool = read(tmp_path).planes[1].labels.read([0]) == 1
+    assert np.array_equal(pool, simulated.study.planes[1].labels.read([0]) == 1)
+
+
+def test_asking_for_labels_that_are_not_there_is_an_error(simulated, tmp_path):
+    with pytest.raises(StudyError, match="no label files"):
+        read(simulated.write(tmp_path), use_labels=True)
 
 
 def test_labels_beside_images_are_used_only_on_request(simulated, write, tmp_path):

@@ -119,7 +119,7 @@ def test_a_truncated_file_is_noticed_before_its_end_is_needed(name, tmp_path):
 
 def test_nan_pixels_are_refused(tmp_path):
     with pytest.raises(StudyError, match=r"image\.nii has NaN"):
-        opened(tmp_path, np.where(PIXELS == PIXELS[3, 3, 0, 0], np.nan, PIXELS)).read([0])
+        opened(tmp_path, np.where(PIXELS[3, 3, 0, 0] == PIXELS, np.nan, PIXELS)).read([0])
 
 
 @pytest.mark.parametrize("row", [[np.nan, 0, 0, 0], [0, 0, 0, 0], [900, 0, 0, 0]])
