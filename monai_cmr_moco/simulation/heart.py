@@ -10,7 +10,8 @@ from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, paint, tube
 from monai_cmr_moco.simulation.ventricle import OUTFLOW_DEGREES, Disease, Ventricle, around
 
 BLOOD: Final = 1.0
-_THIN_WALL_MM: Final = 2.5
+_THIN_WALL_MM: Final = 2.0
+_ALONG_THE_AXIS: Final = np.array([[1], [1], [0.3]], np.float32)  # draws a pattern out into strands
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,8 @@ class Heart:
         return cls(
             ventricle=Ventricle.draw(rng, disease),
             right_size=rng.uniform(0.9, 1.1),
-            fat_mm=rng.uniform(1, 3.5),
-            muscle=rng.uniform(0.2, 0.3),
+            fat_mm=rng.uniform(2, 4.5),
+            muscle=rng.uniform(0.34, 0.46),
             trabeculae=Ripple.draw(rng, 11),
             patches=Ripple.draw(rng, 55),
         )
@@ -53,22 +54,24 @@ class Heart:
         inside, outside, base = self.ventricle.borders(points, contraction)
         left = np.maximum(outside, base)
         right, *others = cavities = self._other_cavities(points, contraction)
-        patches, trabeculae = self.patches(points), self.trabeculae(points)
-        blood = BLOOD + 0.04 * patches + 0.015 * trabeculae
+        patches, trabeculae = self.patches(points), self.trabeculae(points * _ALONG_THE_AXIS)
+        blood = BLOOD + 0.05 * patches + 0.025 * trabeculae
         apical = np.clip(-points[2] / np.float32(self.ventricle.length), 0, 1)
 
         surface = np.minimum(left, np.minimum.reduce(cavities) - _THIN_WALL_MM)
-        fat = surface - np.maximum(self.fat_mm + 1.5 * patches, 0.8)
-        image = paint(background, fat - 1.5, 0.6 * self.muscle)  # the pericardium
-        image = paint(image, fat, 1.05)
-        image = paint(image, surface, self.muscle)
+        fat = surface - np.maximum(self.fat_mm * (0.6 + 1.5 * apical**4) + 2 * patches, 0)
+        image = paint(background, fat - 1, 0.6 * self.muscle)  # the pericardium
+        image = paint(image, fat, 0.95)
+        image = paint(image, surface - 0.6, 0.5 * self.muscle)  # fat and water cancel where they share a voxel
+        image = paint(image, surface + 0.8, self.muscle)
         image = paint(image, right + 2.5 * apical * (1 + trabeculae), 0.92 * blood)
         for cavity in others:
-            image = paint(paint(image, cavity - 1.5, 1.5 * self.muscle), cavity, 0.92 * blood)
-        image = paint(image, left, self.muscle * (1 + 0.05 * trabeculae))
+            image = paint(paint(image, cavity - 1.2, 1.4 * self.muscle), cavity, 0.95 * blood)
+        image = paint(image, left + 0.4, self.muscle * (1 + 0.05 * trabeculae))
         # The cavity opens into the atrium and the aorta, so that no wall closes it at the base.
         cavity = np.maximum(inside + 0.7 * apical * trabeculae, base - 7)
-        image = paint(image, cavity, blood, edge_mm=2.5)
+        strands = np.clip(1 + inside / 9, 0, 1) * np.minimum(2 * apical, 1) * np.clip(0.2 + 0.13 * trabeculae, 0, 1)
+        image = paint(image, cavity, blood * (1 - strands), edge_mm=3.0)
         image = paint(image, np.maximum(np.abs(base - 1), inside) + 0.2, 0.4)  # the valves
         return paint(image, self.ventricle.papillary_muscles(points, contraction), 1.2 * self.muscle)
 
@@ -79,6 +82,7 @@ class Heart:
         emptied, filled = 1 - 0.2 * contraction, 1 + 0.15 * contraction
         radii = (36 * size * emptied, 39 * size * emptied, 0.72 * left.length + 0.7 * base)
         right = ellipsoid(points, around(-14, septum - 4, base - 14), radii)
+        atrium = 0.9 * left.radius * filled
         infundibulum = [around(15, septum + 10, base - 28), around(52, septum + 15, base - 2)]
         trunk = [infundibulum[1], around(85, septum + 12, 24), around(130, septum + 4, 48)]
         root = left.outflow(contraction)[1]
@@ -89,6 +93,6 @@ class Heart:
             ellipsoid(
                 points, around(-36, septum + 14, 19 + base / 2), (21 * size * filled, 22 * filled, 23 - base / 2)
             ),
-            ellipsoid(points, around(215, 6, 21 + base / 2), (0.9 * left.radius * filled, 23 * filled, 25 - base / 2)),
+            ellipsoid(points, around(215, 4, 17 + base / 2), (atrium, 1.1 * atrium, 27 - base / 2)),
             tube(points, aorta, 13),
         ]

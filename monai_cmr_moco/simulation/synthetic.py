@@ -88,7 +88,7 @@ def simulate_study(
     slice_gap_mm: float | None = None,
     disease: Disease | None = None,
     label_noise_mm: float = 0.0,
-    image_noise: float = 0.025,
+    image_noise: float = 0.035,
     labels_only: bool = False,
 ) -> SimulatedStudy:
     """A bSSFP cine study of a random subject, with each plane acquired at its own depth of breath.

@@ -13,7 +13,7 @@ from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, paint, tube
 
 _DIAPHRAGM_GAIN: Final = 1.6  # its displacement over the heart's
-_MUSCLE, _FAT = 0.2, 1.1
+_MUSCLE, _FAT = 0.25, 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Thorax:
     def draw(cls, rng: np.random.Generator, apex: Floats) -> "Thorax":
         """A body whose chest wall lies just beyond the heart's ``apex`` (3,)."""
         half_width, half_depth = rng.uniform(125, 145), rng.uniform(88, 102)
-        centre = np.array([rng.uniform(38, 48), max(apex[1], 30) + rng.uniform(30, 36) - half_depth, 0], np.float32)
+        centre = np.array([rng.uniform(38, 48), max(apex[1], 30) + rng.uniform(25, 31) - half_depth, 0], np.float32)
         return cls(centre, half_width, half_depth, rng.uniform(6, 20), Ripple.draw(rng, 20, 12), Ripple.draw(rng, 70))
 
     def brightness(self, points: Floats, displacement: Floats) -> Floats:
@@ -52,13 +52,13 @@ class Thorax:
 
         image = 0.04 + 0.3 * np.clip(vessels - 1.4, 0, 1)
         image = paint(image, ellipsoid(chest, (0, 5, 50), (30, 80, 110)) + 2 * organs, 0.55 + 0.2 * organs, 4)
-        liver = ellipsoid(belly, (45, 5, -106), (105, 110, 92))
-        diaphragm = np.minimum(liver, ellipsoid(belly, (-55, 5, -122), (90, 105, 88)))
+        liver = ellipsoid(belly, (60, 5, -104), (100, 110, 92))
+        diaphragm = np.minimum(liver, ellipsoid(belly, (-45, 5, -116), (100, 115, 86)))
         image = paint(image, diaphragm - 3, _MUSCLE, 4)
-        image = paint(image, diaphragm, 0.6 + 0.3 * np.tanh(2 * organs), 4)
-        image = paint(image, liver + 1, 0.3 + 0.4 * np.clip(self.vessels(belly) - 1.6, 0, 1), 4)
-        stomach = ellipsoid(belly, (-62, 0, -82), (36, 44, 34))
-        image = paint(paint(image, stomach, 0.25, 4), stomach + 6, 0.8 + 0.1 * vessels, 4)
+        image = paint(image, diaphragm, 0.6 + 0.25 * np.tanh(2 * organs + vessels), 4)
+        image = paint(image, liver + 1, 0.38 + 0.4 * np.clip(self.vessels(belly) - 1.6, 0, 1), 4)
+        stomach = ellipsoid(belly, (-62, 0, -82), (36, 44, 34)) + 3 * organs
+        image = paint(paint(image, stomach, 0.2, 4), stomach + 3, 0.5 + 0.12 * vessels, 4)
         return self._with_chest_wall(image, body)
 
     def _with_chest_wall(self, image: Floats, body: Floats) -> Floats:

@@ -64,12 +64,12 @@ class Ventricle:
     def draw(cls, rng: np.random.Generator, disease: Disease | None = None) -> "Ventricle":
         size = rng.uniform(0.9, 1.1)
         length, radius = size * rng.uniform(82, 92), size * rng.uniform(23, 27)
-        wall, squeeze, bulge = rng.uniform(6.5, 9), rng.uniform(0.27, 0.35), rng.uniform(0, 1.5)
+        wall, squeeze, bulge = rng.uniform(7.5, 9.5), rng.uniform(0.27, 0.35), rng.uniform(0, 1.5)
         severity, angle, height = rng.uniform(0.7, 1), rng.uniform(60, 300), rng.uniform(0.5, 0.75)
         if disease == "hypertrophy":
             radius, wall, bulge = radius * 0.88, wall + 7 * severity, 9 * severity
         elif disease == "dilatation":
-            length, radius, wall, squeeze = length * 1.08, radius * (1 + 0.45 * severity), wall * 0.85, squeeze / 3
+            length, radius, wall, squeeze = length * 1.08, radius * (1 + 0.45 * severity), wall * 0.9, squeeze / 3
         return cls(
             length=length,
             radius=radius,
@@ -134,7 +134,7 @@ class Ventricle:
         base, radius = -self.descent(contraction), self.radius * (1 - self.squeeze * contraction)
         length = self.length + base
         muscles = [
-            [around(angle, 0.8 * radius, base - 0.68 * length), around(angle, 0.62 * radius, base - 0.36 * length)]
-            for angle in (128, 242)
+            [around(angle, 0.8 * radius, base - 0.68 * length), around(angle, 0.66 * radius, base - 0.36 * length)]
+            for angle in (118, 250)
         ]
         return np.minimum(*(tube(points, path, 0.5 * self.wall**0.5 + 2.4 + contraction) for path in muscles))
