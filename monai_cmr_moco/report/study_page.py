@@ -13,6 +13,7 @@ from PIL import Image
 
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.writers import stray_label_files
 from monai_cmr_moco.io.writers.shifts import standard_errors
 from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, panel_pairs
 from monai_cmr_moco.report.rendering import render
@@ -40,7 +41,7 @@ class _Row:
     flagged: bool
     length: float
     error: float
-    parts: Sequence[float]
+    parts: Floats
 
 
 def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mesh | None", path: Path) -> None:
@@ -64,7 +65,7 @@ def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mes
         rows=rows,
         uncertain=any(row.error for row in rows),
         percent_per_mm=100 / max(_SHORTEST_SCALE_MM, *(row.length + row.error for row in rows)),
-        left_out=aligned.study.left_out,
+        left_out=[*aligned.study.left_out, *stray_label_files(aligned)],
         size=SIZE,
         colours={"shortAxis": SHORT_AXIS_COLOUR, "longAxis": LONG_AXIS_COLOUR},
         jpeg_url=_jpeg_url,

@@ -19,6 +19,8 @@ needs_dciodvfy = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3
 def enhanced(images, number):
     file = exports.enhanced(images, number)
     file.ImageType = ["ORIGINAL", "PRIMARY", "M", "NONE"]
+    file.PulseSequenceName, file.MRAcquisitionType, file.PhaseContrast = "trufi", "2D", "NO"
+    file.CardiacSynchronizationTechnique, file.IntervalsAcquired = "RETROSPECTIVE", 12
     file.SharedFunctionalGroupsSequence[0].MRImageFrameTypeSequence = exports.item(FrameType=file.ImageType)
     return file
 
@@ -73,8 +75,9 @@ def sources_of(aligned):
 
 
 def source_uid(derived):
-    groups = derived.get("PerFrameFunctionalGroupsSequence")
-    return (groups[0].DerivationImageSequence[0] if groups else derived).SourceImageSequence[0].ReferencedSOPInstanceUID
+    if "NumberOfFrames" in derived:
+        derived = derived.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence[0]
+    return derived.SourceImageSequence[0].ReferencedSOPInstanceUID
 
 
 def errors(path):

@@ -66,7 +66,7 @@ def test_cines_and_planes_reopen_at_the_right_place(study, out, grid, centres, c
     expected = centres_by_nibabel(study / "la_3ch.nii.gz") + shifts_of(aligned, "3ch")
     for folder in (out, out / "planes"):
         np.testing.assert_allclose(centres(folder / "la_3ch.nii.gz"), expected, atol=0.03)
-    assert grid != "plain" or not capfd.readouterr().err
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u2", ">i2", "i4", "f4", "f8", "scaled"])

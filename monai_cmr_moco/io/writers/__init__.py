@@ -4,7 +4,7 @@ from monai_cmr_moco.io.writers.applying import apply_shifts
 from monai_cmr_moco.io.writers.dicom import write_dicom
 from monai_cmr_moco.io.writers.planes import write_planes
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts, write_shifts
-from monai_cmr_moco.io.writers.user_labels import write_user_labels
+from monai_cmr_moco.io.writers.user_labels import stray_label_files, write_user_labels
 from monai_cmr_moco.io.writers.views import as_written, write_cines, write_labels, write_view
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "apply_shifts",
     "as_written",
     "read_shifts",
+    "stray_label_files",
     "write_cines",
     "write_dicom",
     "write_labels",

@@ -27,6 +27,16 @@ _DESCRIPTION_SUFFIX = " MOCO"
 _LONG_STRING = 64
 # A signature does not survive a change, and these describe how the source file came to be.
 _STALE = ("DigitalSignaturesSequence", "MACParametersSequence", "InstanceCreatorUID")
+# dciodvfy allows an enhanced file these details of its acquisition only if it is ORIGINAL. The source still has them.
+# fmt: off
+_ONLY_IF_ORIGINAL = (
+    "BulkMotionCompensationTechnique", "BulkMotionSignalSource", "CardiacRRIntervalSpecified", "CoverageOfKSpace",
+    "EchoPlanarPulseSequence", "EchoPulseSequence", "GeometryOfKSpaceTraversal", "IntervalsAcquired",
+    "IntervalsRejected", "MRAcquisitionType", "MultiPlanarExcitation", "MultipleSpinEcho", "NumberOfKSpaceTrajectories",
+    "OversamplingPhase", "PhaseContrast", "PulseSequenceName", "RectilinearPhaseEncodeReordering", "SaturationRecovery",
+    "SegmentedKSpaceTraversal", "SpectrallySelectedSuppression", "SteadyStatePulseSequence", "TimeOfFlightContrast",
+)
+# fmt: on
 
 FrameShifts = Mapping[int | None, Floats]
 """The shifts in RAS mm of a file's frames, by their number from 1. None stands for a classic file's only frame."""
@@ -135,6 +145,8 @@ def _derive_enhanced(dataset: Dataset, shifts: Mapping[int, Floats]) -> None:
             )
         ]
     dataset.ImageType = ["DERIVED", *_values(dataset, "ImageType")[1:]]
+    for keyword in _ONLY_IF_ORIGINAL:
+        dataset.pop(keyword, None)
     for groups in (shared, *dataset.PerFrameFunctionalGroupsSequence):
         for kind in groups.get("MRImageFrameTypeSequence") or []:
             kind.FrameType = ["DERIVED", *_values(kind, "FrameType")[1:]]

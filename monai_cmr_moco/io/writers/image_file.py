@@ -118,7 +118,7 @@ def _orthogonal(affine: Floats) -> Floats:
     normal = geometry.plane_normal(affine)
     left, _, right = np.linalg.svd(np.column_stack([*geometry.unit(affine[:3, :2].T), normal]))
     result = np.array(affine, dtype=float)
-    result[:3, :3] = left @ right * [*geometry.pixel_spacing(affine), normal @ affine[:3, 2]]
+    result[:3, :3] = left @ right * [*geometry.pixel_spacing(affine), np.linalg.norm(affine[:3, 2])]
     return result
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final, cast
+from typing import Final
 
 import numpy as np
 
@@ -146,7 +146,7 @@ def _parse(row: Mapping[str, str]) -> PlaneShift:
     if np.linalg.norm(shift) > MAX_SHIFT_MM:
         raise ValueError(f"the shift is over {MAX_SHIFT_MM} mm; check the decimal marks")
     index, x, y, frame_count = (round(number) for number in _numbers(row, ["slice", *_SIZE]))
-    return PlaneShift(cast(View, view), index, affine, (x, y), frame_count, shift)
+    return PlaneShift(view, index, affine, (x, y), frame_count, shift)
 
 
 def _numbers(row: Mapping[str, str], columns: Sequence[str]) -> Floats:

@@ -1,7 +1,7 @@
 """Which planes of a view share a file, and the pixels that go into it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
@@ -68,7 +68,7 @@ class Stack:
         blocks = map(_stacked, zip(*(_cine_blocks(cine, step) for cine in cines), strict=True))
         encodings = {encoding_of(cine.volume) if isinstance(cine, VolumeCine) else None for cine in cines}
         if len(encodings) == 1 and (shared := encodings.pop()):
-            return shared, blocks
+            return replace(shared, axes=(0, 1, 2)), blocks
         return Encoding(np.result_type(*(cine.read([0]) for cine in cines))), blocks
 
 
@@ -82,6 +82,7 @@ def stacks_of(planes: Sequence[Plane], are_one_stack: Callable[[Sequence[Plane]]
         else:
             loose = by_volume.setdefault(None, {})
             loose[len(loose)] = plane
+    groups: list[tuple[dict[int, Plane], Volume | None]]
     groups = [(members, volume) for volume, members in by_volume.items() if volume]
     if loose := by_volume.get(None, {}):
         together = are_one_stack(list(loose.values()))

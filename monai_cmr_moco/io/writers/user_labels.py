@@ -14,6 +14,7 @@ from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.views import cine_stem, placed_stacks
 from monai_cmr_moco.io.writers.volumes import planes_in, write_moved
+from monai_cmr_moco.study import LeftOut
 
 # These files belong to the study, so there is no corrected copy to tell them from, only other tools' rounding.
 _TOLERANCE_MM = 1.0
@@ -22,7 +23,7 @@ _TOLERANCE_MM = 1.0
 def write_user_labels(aligned: AlignedStudy, folder: Path) -> None:
     """Write each of the study's label files under its own name, with all its classes and frames.
 
-    A file that shows none of the study's planes is not written, and neither are the images that it belongs to.
+    A file that shows none of the study's planes is not written: see ``stray_label_files``.
     """
     shifts = plane_shifts(aligned)
     for volume, found, name in label_volumes(aligned, shifts):
@@ -36,6 +37,13 @@ def write_user_guide_points(aligned: AlignedStudy, folder: Path) -> None:
         if found := planes_of_slices(StudyFile.at(info), plane_shifts(aligned), _TOLERANCE_MM):
             files = [StudyFile.at(path) for path in names if path.parent == info.parent]
             write_guide_points(files, found, folder / names[info].parent)
+
+
+def stray_label_files(aligned: AlignedStudy) -> list[LeftOut]:
+    """The label files that cannot move with the images, since they lie in none of the study's planes."""
+    moved = {name for _, _, name in label_volumes(aligned, plane_shifts(aligned))}
+    stray = [name for name in _names(aligned).values() if is_volume(name.name) and name not in moved]
+    return [LeftOut(name.as_posix(), "labels that lie in none of the planes, so not written") for name in stray]
 
 
 def label_volumes(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from monai_cmr_moco import geometry
@@ -35,11 +36,12 @@ def write_moved(
 def write_slices(volume: Volume, targets: Mapping[int, tuple[PlaneShift, Path]]) -> None:
     """Write some of the file's slices unchanged, each to its own file with its whole shift in the affine."""
     affines, (x, y, _, frame_count) = slice_affines(volume), volume.shape
+    encoding = replace(encoding_of(volume), axes=(0, 1, 2))
     with ExitStack() as files:
         appends = {}
         for index, (plane, path) in targets.items():
             affine = geometry.translated(affines[index], plane.shift)
-            header = ImageHeader(affine, (x, y, 1, frame_count), encoding_of(volume), volume.frame_interval_ms)
+            header = ImageHeader(affine, (x, y, 1, frame_count), encoding, volume.frame_interval_ms)
             appends[index] = files.enter_context(image_writer(path, header))
         for block in blocks_of(volume):
             for index, append in appends.items():
