@@ -1,7 +1,4 @@
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +11,7 @@ from monai_cmr_moco.report import write_picture, write_report
 from monai_cmr_moco.report.panels import FLAGGED_COLOUR, LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, panel_pairs
 from monai_cmr_moco.simulation import simulate_study
 from monai_cmr_moco.study import LeftOut
+from tests.report.browser import rendered
 
 FIGURES = {"mcd_before_mm": 2.345, "mcd_after_mm": 0.5, "ssm_dice_before": float("nan")}
 MARKUP = '</title></script><img src=x onerror="document.body.remove()">&ü'
@@ -103,17 +101,12 @@ def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path)
     assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)"', page))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
 def test_a_browser_shows_the_report(doubtful, tmp_path):
     mesh = fit_shape_model(doubtful.correction.apply(doubtful.sections), ShapeModel.load()).mesh
     path = tmp_path / "report.html"
     write_report(doubtful, FIGURES, mesh, path)
     path.write_text(path.read_text(encoding="utf-8").replace("</body>", f"{PROBE}</body>"), encoding="utf-8")
-    command = ["chromium", "--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    command += ["--disable-component-update", "--disable-sync", "--disable-quic", "--window-size=700,900"]
-    command += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", path.as_uri()]
-    page = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    page = rendered(path)
 
     first, turned = np.array(re.search(r'data-counts="(.*?)"', page)[1].split(","), int).reshape(2, 4)
     assert first.min() > 2000

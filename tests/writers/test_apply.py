@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cmr_moco.io.writers import write_cines, write_shifts, write_user_labels
+from monai_cmr_moco.io.writers import write_cines, write_shifts, write_user_labels, write_view
 from tests.writers.conftest import centres_by_nibabel, in_plane, names, read_with_shifts, rewrite
 
 
@@ -71,6 +71,13 @@ def test_corrected_files_are_refused(apply, labelled, result, out, name):
     assert finished.code == 1
     assert f"{name} is already corrected" in finished.text
     assert not names(out)
+
+
+def test_what_we_make_of_a_corrected_stack_is_refused_too(apply, labelled, result, tmp_path):
+    for source, code in ((result, 1), (labelled, 0)):
+        planes = read_with_shifts(source).study.of_view("sa")
+        (path,) = write_view(planes, [np.ones((1, *plane.shape), "u1") for plane in planes], tmp_path, "segmented")
+        assert apply(path).code == code
 
 
 def test_files_of_other_planes_are_refused(apply, labelled, out):

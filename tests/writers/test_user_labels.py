@@ -88,7 +88,7 @@ def test_labels_that_lie_elsewhere_are_named_and_not_written(labelled, out):
 def test_files_of_one_name_keep_their_folders_also_from_an_archive(labelled, tmp_path, out):
     for reader in ("first", "second"):
         (labelled / reader).mkdir()
-        shutil.copy(labelled / "lv_sa.nii.gz", labelled / reader / "seg_sa.nii.gz")
+        shutil.copy(labelled / "lv_sa.nii.gz", labelled / reader / "mask.nii.gz")
     archive = shutil.make_archive(tmp_path / "packed", "zip", labelled)
     write_user_labels(read_with_shifts(tmp_path / archive), out)
-    assert {"lv_sa.nii.gz", "first/seg_sa.nii.gz", "second/seg_sa.nii.gz"} < set(names(out))
+    assert {"lv_sa.nii.gz", "first/mask.nii.gz", "second/mask.nii.gz"} < set(names(out))

@@ -20,11 +20,10 @@ from monai_cmr_moco.io.pose import pose_affine
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.io.writers.dicom import DerivedSeries, is_corrected
 from monai_cmr_moco.io.writers.guide_points import MARK_FILE, write_guide_points
-from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
-from monai_cmr_moco.io.writers.stacks import slice_affines
+from monai_cmr_moco.io.writers.stacks import is_marked, slice_affines
 from monai_cmr_moco.io.writers.views import shift_stored_image
 from monai_cmr_moco.io.writers.volumes import write_moved
 from monai_cmr_moco.study import StudyLocation
@@ -103,7 +102,7 @@ def _volume_job(volume: Volume, planes: Sequence[PlaneShift], content: Content |
     if not volume.has_position:
         raise MocoError(f"{name} does not say where it lies in the scanner; save it with the affine of its images.")
     slices = {index: (affine, volume.shape[:2]) for index, affine in enumerate(slice_affines(volume))}
-    found = _match(name, slices, planes, is_marked=volume.description.startswith(CORRECTED_MARK))
+    found = _match(name, slices, planes, is_marked(volume))
     content = content or ("images" if holds_labels(volume) is False else "labels")
     write = partial(write_moved, volume, found, planes, shift_labels if content == "labels" else shift_stored_image)
     return _Job(Applied(name, content, len(found), len(slices)), write)
@@ -111,7 +110,7 @@ def _volume_job(volume: Volume, planes: Sequence[PlaneShift], content: Content |
 
 def _guide_point_job(info: StudyFile, beside: Sequence[StudyFile], planes: Sequence[PlaneShift]) -> _Job:
     slices = {key: (affine, None) for key, affine in read_slice_info(info).items()}
-    found = _match(info.name, slices, planes, is_marked=any(file.basename == MARK_FILE for file in beside))
+    found = _match(info.name, slices, planes, has_mark=any(file.basename == MARK_FILE for file in beside))
     files = [file for file in beside if is_guide_point_file(file.basename)]
     outcome = Applied(info.name, "guide points", len(found), len(slices))
     return _Job(outcome, lambda path: write_guide_points(files, found, path.parent))
@@ -137,12 +136,12 @@ def _match(
     name: str,
     slices: Mapping[_Key, tuple[Floats, tuple[int, int] | None]],
     planes: Sequence[PlaneShift],
-    is_marked: bool,
+    has_mark: bool,
 ) -> dict[_Key, PlaneShift]:
     """The plane of each slice that has one, given its affine and shape, unless the file is already corrected."""
     found = {key: plane for key, grid in slices.items() if (plane := find_plane(*grid, planes))}
     corrected = [replace(plane, affine=geometry.translated(plane.affine, plane.shift)) for plane in planes]
-    if is_marked or any(find_plane(*grid, corrected) for key, grid in slices.items() if key not in found):
+    if has_mark or any(find_plane(*grid, corrected) for key, grid in slices.items() if key not in found):
         raise MocoError(f"{name} is already corrected; apply shifts to uncorrected files only.")
     return found
 

@@ -11,7 +11,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.io.writers.image_file import Encoding, ImageHeader
+from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader
 from monai_cmr_moco.study import Cine, Plane
 
 # Small enough to keep memory flat and to overlap with compression, large enough to hide the overhead of each call.
@@ -95,6 +95,11 @@ def stacks_of(planes: Sequence[Plane], are_one_stack: Callable[[Sequence[Plane]]
 
 def slice_suffix(index: int, file_count: int) -> str:
     return f"_{index:02}" if file_count > 1 else ""
+
+
+def is_marked(volume: Volume) -> bool:
+    """Whether a file's header says that it is corrected."""
+    return volume.description.startswith(CORRECTED_MARK)
 
 
 def slice_affines(volume: Volume) -> list[Floats]:

@@ -15,7 +15,7 @@ from monai_cmr_moco.io.writers.image_file import image_writer
 from monai_cmr_moco.io.writers.placement import Placement, are_one_stack, place, upright_stack
 from monai_cmr_moco.io.writers.resampling import Offset, shift_image, shift_labels
 from monai_cmr_moco.io.writers.shifts import plane_shifts
-from monai_cmr_moco.io.writers.stacks import Stack, stacks_of
+from monai_cmr_moco.io.writers.stacks import Stack, is_marked, stacks_of
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.study import VIEWS, Plane, Study, image_name, label_name
 
@@ -75,7 +75,9 @@ def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path,
     for stack in stacks_of(planes, are_one_grid):
         affine, first = geometry.stack_affine(stack.affines), by_plane[stack.first]
         assert affine is not None
-        header = replace(stack.header(affine, len(first), stack.encoding(first.dtype)), corrected=False)
+        # What is made from a corrected file needs no shift either.
+        corrected = stack.volume is not None and is_marked(stack.volume)
+        header = replace(stack.header(affine, len(first), stack.encoding(first.dtype)), corrected=corrected)
         paths.append(folder / f"{stem}{stack.suffix}.nii.gz")
         with image_writer(paths[-1], header) as append:
             for block in stack.gather(by_plane):
