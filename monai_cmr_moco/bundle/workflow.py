@@ -15,6 +15,7 @@ from monai.bundle import ConfigWorkflow
 
 from monai_cmr_moco.bundle.source.configs import configs_of
 from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.pipeline.steps import resolve_device
 from monai_cmr_moco.segmentation import weights
 
 _IDS_OF_MONAI = {"_meta_", "finalize", "save_execute_config", "output_dir"}
@@ -42,6 +43,10 @@ def find_bundle_root(name: str) -> str:
 def default_device() -> torch.device:
     """This process's GPU, if there is one."""
     return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+def checked_device(device: str | torch.device) -> torch.device:
+    return resolve_device(str(device))
 
 
 def start_run(name: str, config: str) -> None:

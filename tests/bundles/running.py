@@ -21,7 +21,7 @@ QUICK_TRAINING = {"epoch_length": 2, "batch_size": 2, "crop_size": 64, "val_inte
 def run(config, **overrides):
     """``config`` is a path from the shipped bundles, or an absolute one."""
     overrides = {key: str(value) if isinstance(value, os.PathLike) else value for key, value in overrides.items()}
-    monai.bundle.run(config_file=str(BUNDLES / config), logging_file=False, device="cpu", **overrides)
+    monai.bundle.run(config_file=str(BUNDLES / config), logging_file=False, **{"device": "cpu", **overrides})
 
 
 def command(config, cwd, launcher=(), **overrides):

@@ -112,6 +112,7 @@ def test_training_refuses_to_write_over_anything(labelled, tmp_path):
     [
         ({"dataset_dir": None}, "Give labelled images"),
         ({"epochs": 3}, "did you mean --max_epochs"),
+        ({"device": "cuda:99"}, "finds no device"),
         ({"recipe": "best"}, "no recipe 'best'"),
         ({"crop_size": 100}, "multiple of 16"),
         ({"start_from": "missing.pt"}, "missing.pt cannot be read"),

@@ -47,7 +47,7 @@ format=%(message)s
 
 # What the configs' expressions call, by module.
 _FUNCTIONS = {
-    "workflow": ("default_device", "find_bundle_root", "load_bundle_weights", "start_run"),
+    "workflow": ("checked_device", "default_device", "find_bundle_root", "load_bundle_weights", "start_run"),
     "inference": ("find_inputs",),
     "labelled_data": ("find_cases", "find_second_labels", "label_convention"),
     "training.augmentation": ("Augmentation",),
@@ -133,8 +133,9 @@ def _network(view: View, reader: Config) -> Config:
     steps.append(_make("transforms.pad.ZeroPadd", keys=["image", "label"], size=224, allow_missing_keys=True))
     return {
         "view": view,
+        "torch_device": "$checked_device(@device)",
         "network_def": _make("segmentation.FCN"),
-        "network": "$@network_def.to(@device)",
+        "network": "$@network_def.to(@torch_device)",
         "preprocessing": {"_target_": "monai.transforms.Compose", "transforms": steps},
         "inferer": _make("bundle.inferer.VentricleInferer", view="@view"),
     }
@@ -158,10 +159,10 @@ def _dataset(data: str, transform: str = "@preprocessing") -> Config:
 
 
 def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
-    parts = {key: f"@{key}" for key in ("dataset", "network", "inferer", "device", "output_dir")}
+    parts = {key: f"@{key}" for key in ("dataset", "network", "inferer", "output_dir")}
     return {
         "handlers": [],
-        "evaluator": _make(engine, **parts, **arguments, val_handlers="@handlers"),
+        "evaluator": _make(engine, **parts, device="@torch_device", **arguments, val_handlers="@handlers"),
         "initialize": [
             f"$start_run('{name}', '{config}')",
             "$load_bundle_weights(@network_def, @bundle_root, @_meta_)",
@@ -171,7 +172,7 @@ def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
 
 
 def _inference(name: str, view: View) -> Config:
-    reader = _make("bundle.inference.ReadView", view="@view", bundle_root="@bundle_root", device="@device")
+    reader = _make("bundle.inference.ReadView", view="@view", bundle_root="@bundle_root", device="@torch_device")
     return {
         **_common(name),
         "output_dir": "output",
@@ -213,10 +214,10 @@ def _training(name: str, view: View) -> Config:
         "recipe": "fine_tune",
         "recipes": recipes,
         **{key: f"$choose_recipe(@recipes, @recipe)['{key}']" for key in settings},
-        "mixed_precision": "$has_bfloat16_gpu(@device)",
+        "mixed_precision": "$has_bfloat16_gpu(@torch_device)",
         "tensorboard": False,
         **_network(view, _make("bundle.cases.ReadCase")),
-        "network": "$@network_def.to(@device, memory_format=torch.channels_last)",
+        "network": "$@network_def.to(@torch_device, memory_format=torch.channels_last)",
         "folder": "$training_folder(@output_dir, @bundle_root)",
         "split": "$@cases.for_training()",
         "keeper": "@train#handlers#2",
@@ -231,7 +232,7 @@ def _training(name: str, view: View) -> Config:
                 dataset="@validate#dataset",
                 network="@network",
                 inferer="@validate#inferer",
-                device="@device",
+                device="@torch_device",
                 val_handlers="@validate#handlers",
             ),
         },
@@ -240,7 +241,7 @@ def _training(name: str, view: View) -> Config:
             "$load_start(@network_def, @start_from, @seed, @bundle_root, @_meta_)",
         ],
         "run": [
-            "$join_processes(@device)",
+            "$join_processes(@torch_device)",
             "@folder",
             "$@cases.check_for_training()",
             "$@keeper.prepare(@train#trainer)",
@@ -263,7 +264,7 @@ def _train_section(fixed: list[str]) -> Config:
     return {
         "preprocessing": "@preprocessing",
         "dataset": _make("bundle.training.patches.Patches", data="$@split.training", transform="@train#preprocessing"),
-        "dataloader": "$patch_loader(@train#dataset, @batch_size, @epoch_length, @device)",
+        "dataloader": "$patch_loader(@train#dataset, @batch_size, @epoch_length, @torch_device)",
         "prepare_batch": "$Augmentation(@crop_size, **@augmentation)",
         "inferer": _make(
             "bundle.training.trainer.TrainingInferer", mixed_precision="@mixed_precision", freeze_norm="@freeze_norm"
@@ -298,7 +299,7 @@ def _train_section(fixed: list[str]) -> Config:
         ],
         "trainer": _make(
             "bundle.training.trainer.Trainer",
-            device="@device",
+            device="@torch_device",
             max_epochs="@max_epochs",
             train_data_loader="@train#dataloader",
             network="@network",
