@@ -9,7 +9,7 @@ from typing import Final, Literal
 import numpy as np
 
 from monai_cmr_moco import geometry
-from monai_cmr_moco.alignment import align
+from monai_cmr_moco.alignment import METHODS, align
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io import Choices, read_study
@@ -19,8 +19,9 @@ from monai_cmr_moco.metrics.shape_model import ShapeModel, fit_shape_model
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import segmenter_for
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.section import PlaneImage, Section
 from monai_cmr_moco.selection import select_and_label
+from monai_cmr_moco.simulation import simulate_study
 from monai_cmr_moco.simulation.files import TRUTH_FILE
 from monai_cmr_moco.simulation.motion import known_correction
 from monai_cmr_moco.simulation.scoring import table_errors
@@ -108,6 +109,14 @@ def run_experiments(location: StudyLocation, settings: Settings, model: ShapeMod
                 yield _measure(experiment, source, reference, _truth(location), model)
             except Exception as error:
                 yield Outcome(location.name, experiment.name, explain_failure(error, location)[0])
+
+
+def warm_up(settings: Settings) -> None:
+    """Run the networks and the aligners once, so that no study's time includes loading them."""
+    sections = simulate_study().sections()
+    segmenter_for(settings).segment([PlaneImage(s.view, s.affine, s.image) for s in sections if s.image is not None])
+    for method in METHODS:
+        align(sections, method)
 
 
 def read_with_any_labels(location: StudyLocation, choices: Choices) -> Study:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from monai_cmr_moco.comparison.experiments import Outcome, run_experiments
+from monai_cmr_moco.comparison.experiments import Outcome, run_experiments, warm_up
 from monai_cmr_moco.comparison.table import Comparison
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.metrics.shape_model import ShapeModel
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import segmenter_for
 from monai_cmr_moco.staging import staged_folder
 from monai_cmr_moco.study import StudyLocation
 
@@ -49,12 +48,10 @@ def compare_sets(
 
     settings = settings or Settings()
     model = ShapeModel.load(settings.shape_model)
-    segmenter_for(settings)  # A wrong device or bundle is no fault of a study.
     work = [(name, location) for name, path in sets.items() for location in find_studies([path])]
     outcomes: dict[str, list[Outcome]] = {name: [] for name in sets}
     with staged_folder(output) as folder:
-        if work:
-            list(run_experiments(work[0][1], settings, model))  # So that no study's time includes loading weights.
+        warm_up(settings)
         for name, location in track(work):
             outcomes[name].extend(run_experiments(location, settings, model))
         comparison = Comparison(outcomes)

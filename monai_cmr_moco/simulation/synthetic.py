@@ -22,7 +22,7 @@ from monai_cmr_moco.simulation.ventricle import DISEASES, Disease
 from monai_cmr_moco.study import VIEWS, ArrayCine, Cine, Plane, Study, View, image_name
 
 _HEARTBEAT_MS: Final = 1000
-_MAX_PIXELS: Final = 2_000_000_000
+_MAX_PIXELS: Final = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +163,6 @@ def _check(seed: int, views: Sequence[View], disease: Disease | None, counts: li
     if disease is not None and disease not in DISEASES:
         raise MocoError(f"The disease must be one of {', '.join(DISEASES)}, not {disease!r}.")
     if min(counts) < 1 or np.prod(counts, dtype=float) > _MAX_PIXELS:
-        raise MocoError(f"Frames, slices and sizes must be at least 1, and give at most {_MAX_PIXELS:,} pixels.")
+        raise MocoError(f"Frames, slices and sizes must be at least 1, and give at most {_MAX_PIXELS:,} SA pixels.")
     if not np.all((pixel_mm > 0) & np.isfinite(pixel_mm)):
         raise MocoError(f"The pixel spacing must be above 0 mm, not {pixel_mm.min()}.")

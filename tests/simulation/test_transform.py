@@ -6,9 +6,7 @@ from monai.transforms import Compose, Orientationd
 
 from monai_cmr_moco.simulation import shift_errors, simulate_study
 from monai_cmr_moco.study import VIEWS, image_name, label_name
-from monai_cmr_moco.transforms.align import JointAlignd
-from monai_cmr_moco.transforms.apply import ApplyShiftsd
-from monai_cmr_moco.transforms.motion import RandBreathHold, RandBreathHoldd
+from monai_cmr_moco.transforms import ApplyShiftsd, JointAlignd, RandBreathHold, RandBreathHoldd
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +35,11 @@ def test_an_aligner_finds_the_truth(still):
 def test_images_move_with_their_labels(still):
     moved = RandBreathHoldd(motion_mm=6).set_random_state(0)(still)
 
-    def wall(images, labels):
-        return images["sa"][labels["lv_sa"] == 2].mean().item()
+    def unevenness_of_wall(images, labels):
+        return images["sa"][labels["lv_sa"] == 2].std().item()
 
-    assert wall(moved, moved) == pytest.approx(wall(still, still), rel=0.1)
-    assert wall(moved, still) > 1.3 * wall(still, still)
+    assert unevenness_of_wall(moved, moved) < 1.2 * unevenness_of_wall(still, still)
+    assert unevenness_of_wall(moved, still) > 1.8 * unevenness_of_wall(still, still)
     assert torch.equal(moved["la_2ch"].affine, moved["lv_la_2ch"].affine)
     assert set(moved["lv_sa"].unique().tolist()) == {0, 1, 2}
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Final
-from zipfile import BadZipFile, ZipFile
-from zlib import error as ZlibError  # noqa: N812
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -63,6 +62,8 @@ class ShapeModel:
         """The model that ``save`` wrote to ``path``; by default, the shipped one, which was built from ACDC."""
         if path is None:
             return _shipped()
+        if not path.is_file():
+            raise MocoError(f"There is no shape model at {path}.")
         try:
             with ZipFile(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
@@ -72,7 +73,7 @@ class ShapeModel:
                 if version == FORMAT_VERSION:
                     mean, modes = stored["mean"].astype(float), stored["modes"].astype(float)
                     return cls(mean, modes, int(stored["shape_count"]), float(stored["explained"]))
-        except (BadZipFile, ZlibError, EOFError, KeyError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+        except Exception as error:  # A damaged archive can make zipfile, zlib and NumPy raise almost anything.
             raise MocoError(f"{path} is not a shape model; make one with `cmr-moco build-shape-model`.") from error
         raise MocoError(f"{path} has format version {version}, but this release reads {FORMAT_VERSION}; rebuild it.")
 
