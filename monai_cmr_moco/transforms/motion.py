@@ -1,7 +1,7 @@
 """Adding breath-hold motion to a study's tensors, with its truth."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,9 @@ from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.apply import ApplyShifts
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform, views_of
 from monai_cmr_moco.transforms.planes import Slices, name_inputs
+
+_PARALLEL_COSINE: Final = 0.9999
+_SAME_PLANE_MM: Final = 0.5
 
 
 class _Plane(NamedTuple):
@@ -156,4 +159,5 @@ def _distinct_planes(tensors: Mapping[str, Tensor], views: Sequence[View]) -> li
 
 
 def _lies_in(centre: Tensor, normal: Tensor, plane: _Plane) -> bool:
-    return bool((normal @ plane.normal).abs() > 0.9999 and ((centre - plane.centre) @ normal).abs() < 0.5)
+    distance = ((centre - plane.centre) @ normal).abs()
+    return bool((normal @ plane.normal).abs() >= _PARALLEL_COSINE and distance < _SAME_PLANE_MM)

@@ -45,9 +45,9 @@ def read_stack(path: Path, values: tuple[int, int] | None = None) -> list[Sectio
         values: Those of the blood pool and the myocardium. By default they are established from the anatomy.
     """
     volume = Volume.open(path)
-    if not holds_labels(volume):
+    if not holds_labels(volume) or not (values := values or ventricle_values(volume)):
         raise StudyError(f"{path} holds no labels.", "not labels")
-    stored, (blood_pool, myocardium) = volume.read([0]), values or ventricle_values(volume)
+    stored, (blood_pool, myocardium) = volume.read([0]), values
     labels = torch.from_numpy(np.select([stored == blood_pool, stored == myocardium], [BLOOD_POOL, MYOCARDIUM])).byte()
     return [
         Section("sa", torch.tensor(geometry.slice_affine(volume.affine, index)), labels[..., index])
