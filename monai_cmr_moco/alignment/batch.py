@@ -89,6 +89,11 @@ class PlaneBatch:
         return self.affines[..., :3, 3]
 
     @cached_property
+    def inverses(self) -> Tensor:
+        """(S, P, 4, 4), from RAS+ mm to a window's pixels and the distance from its plane."""
+        return torch.linalg.inv_ex(self.affines).inverse
+
+    @cached_property
     def spacings(self) -> Tensor:
         return self.axes.norm(dim=-2)
 
@@ -112,6 +117,11 @@ class PlaneBatch:
     def oblique(self) -> Tensor:
         """(S, P, P): whether two planes are far enough from parallel to cross."""
         return (self.normals @ self.normals.mT).abs() < PARALLEL_COSINE
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean (..., 1, D) of the ``values`` (..., N, D) that ``mask`` (..., N) picks, or 0 if it picks none."""
+    return (values * mask[..., None]).sum(-2, keepdim=True) / mask.sum(-1).clamp(min=1)[..., None, None]
 
 
 def with_unit_normal(affines: Tensor) -> Tensor:

@@ -5,25 +5,26 @@ to the ventricle. They are laid out in world space, so the points do not depend 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize
 
-from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
 from monai_cmr_moco.study import BLOOD_POOL
 
 ENDOCARDIUM: Final = 0
 EPICARDIUM: Final = 1
 
-RAYS: Final = 64
+RAYS: Final = 128
 STEP_MM: Final = 1.25
 LONGEST_RAY_MM: Final = 90.0
 MIDDLE_BLUR_MM: Final = 12.0
 THINNEST_WALL_MM: Final = 1.0
 SMALLEST_RADIUS_MM: Final = 1.5
+LONGEST_CUT_DEGREES: Final = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,94 +32,137 @@ class Contours:
     """The endocardium and epicardium on P planes of S studies, in RAS+ mm.
 
     Attributes:
-        points: (S, frames, P, 2, K, 3), in order around each border.
-        valid: (S, frames, P, 2, K): false where there is no such border, as across the valves.
         middles: (S, frames, P, 3), where the rays start.
-        radii: (S, frames, P, 2, K), each point's distance from there, valid or not.
+        points: (S, frames, P, 2, K, 3), in order around each border.
+        on_wall: (S, frames, P, 2, K): whether the point lies on that face of the myocardium.
+        on_valve: (S, frames, P, 2, K): whether it lies where a long-axis view's blood pool ends at the base.
+        long_axis: (S, 3), the stack's unit normal. It points to the base if any view is open there.
     """
 
-    points: Tensor
-    valid: Tensor
     middles: Tensor
-    radii: Tensor
+    points: Tensor
+    on_wall: Tensor
+    on_valve: Tensor
+    long_axis: Tensor
+
+    @property
+    def arms(self) -> Tensor:
+        """From each plane's middle to its points."""
+        return self.points - self.middles[..., None, None, :]
+
+    def thinned(self, count: int) -> "Contours":
+        """``count`` points on each border, each the mean of its neighbours, which evens out the pixels' steps."""
+        on_wall = self.on_wall.unflatten(-1, (count, -1))
+        weights = on_wall.to(self.points.dtype) + 1e-6
+        points = (self.points.unflatten(-2, (count, -1)) * weights[..., None]).sum(-2) / weights.sum(-1, keepdim=True)
+        on_valve = self.on_valve.unflatten(-1, (count, -1)).all(-1)
+        return replace(self, points=points, on_wall=on_wall.any(-1), on_valve=on_valve)
+
+    def of_planes(self, planes: Tensor) -> "Contours":
+        """With no points on any but these ``planes`` (S, P)."""
+        kept = planes[:, None, :, None, None]
+        return replace(self, on_wall=self.on_wall & kept, on_valve=self.on_valve & kept)
 
 
 def find_contours(batch: PlaneBatch) -> Contours:
+    """The contours of every plane and frame."""
     labels = batch.labels.transpose(1, 2)
     masks = torch.stack([(labels == BLOOD_POOL).view(torch.uint8), labels.clamp(max=1)], 3).float()
-    middles = _middles(masks[:, :, :, EPICARDIUM], batch.spacings[:, None].float())
+    pixel_middles = _middles(masks[:, :, :, EPICARDIUM], batch.spacings[:, None].float())
+    middles = batch.origins[:, None] + (batch.axes[:, None] * pixel_middles[..., None, :]).sum(-1)
     rays = _rays(batch.normals)
-    to_pixels = torch.linalg.inv(batch.affines)[..., :2, :3]
-    radii = _radii(masks, middles, (rays @ to_pixels.mT).float(), _ray_length(batch)).double()
+    pixel_rays = (rays @ batch.inverses[..., :2, :3].mT).float()
+    length = float((batch.sizes * batch.spacings).norm(dim=-1).max()) * 0.75
+    radii = _radii(masks, pixel_middles, pixel_rays, min(length, LONGEST_RAY_MM))
 
-    world_middles = batch.origins[:, None] + (batch.axes[:, None] * middles[..., None, :]).sum(-1)
-    points = torch.addcmul(world_middles[..., None, None, :], radii[..., None], rays[:, None, :, None])
-    valid = _on_a_wall(radii) & _in_view(batch, points, to_pixels) & batch.has_ventricle[:, None, :, None, None]
-    return Contours(points, valid, world_middles, radii)
+    usable = (radii > SMALLEST_RADIUS_MM) & _in_view(batch, pixel_middles, pixel_rays, radii)
+    thickness = radii[..., EPICARDIUM, :] - radii[..., ENDOCARDIUM, :]
+    views = batch.long_axis & batch.has_ventricle
+    openings = (thickness < THINNEST_WALL_MM) & usable[..., ENDOCARDIUM, :] & views[:, None, :, None]
+    long_axis = _long_axis(batch, openings.sum(1)[..., None] * rays)
+    to_base = openings & ((rays @ long_axis[:, None, :, None])[:, None, ..., 0] > 0.5)
+    heights = middles @ long_axis[:, None, :, None]
+    basal = (heights > masked_mean(heights, views[:, None])) & to_base.flatten(1).any(1)[:, None, None, None]
+
+    # Myocardium with no blood pool inside it is the apex, or else a sliver of the base's rim.
+    walled = (thickness > THINNEST_WALL_MM) & ((radii[..., ENDOCARDIUM, :] > SMALLEST_RADIUS_MM) | ~basal)
+    # Labels of the blood pool alone still have an endocardium.
+    pool_only = ~walled.any(-1, keepdim=True) & ~(basal & batch.short_axis[:, None, :, None])
+    on_wall = torch.stack([walled | pool_only, ~_cut_ends(thickness, walled)], -2) & usable
+    return Contours(
+        middles=middles,
+        points=torch.addcmul(middles[..., None, None, :], radii.double()[..., None], rays[:, None, :, None]),
+        on_wall=on_wall,
+        on_valve=torch.stack([torch.zeros_like(to_base), to_base & ~pool_only], -2),
+        long_axis=long_axis,
+    )
 
 
 def _middles(masks: Tensor, spacings: Tensor) -> Tensor:
     """The centroid (..., 2) of each mask in pixels, weighted by the mask's local density to discount stray blobs."""
     indices = [torch.arange(size, device=masks.device, dtype=masks.dtype) for size in masks.shape[-2:]]
-    blurs = [
-        ((index[:, None] - index).square() * (spacings[..., axis, None, None] / MIDDLE_BLUR_MM).square() / -2)
-        .clamp(min=-20)
-        .exp()
+    exponents = (spacings / MIDDLE_BLUR_MM).square() / -2
+    rows, columns = (
+        ((index[:, None] - index).square() * exponents[..., axis, None, None]).clamp(min=-20).exp()
         for axis, index in enumerate(indices)
-    ]
-    weights = (blurs[0] @ masks @ blurs[1] * masks).square().square()
+    )
+    weights = (rows @ masks @ columns * masks).square().square()
     moments = torch.stack([weights.sum(-1) @ indices[0], weights.sum(-2) @ indices[1]], -1)
     return moments / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
 
 
 def _rays(normals: Tensor) -> Tensor:
-    """Unit vectors (..., RAYS, 3) around each plane: the same set whichever way its normal points."""
-    least_along = torch.eye(3).to(normals)[(normals.abs() + normals.new_tensor([0, 1e-3, 2e-3])).argmin(-1)]
+    """Unit vectors (..., RAYS, 3) that turn about each normal: the same set whichever way it points."""
+    tie_break = normals.new_tensor([0, 1e-3, 2e-3])
+    least_along = torch.eye(3).to(normals)[(normals.abs() + tie_break).argmin(-1)]
     first = normalize(torch.linalg.cross(normals, least_along), dim=-1)
     angles = (torch.arange(RAYS).to(normals) + 0.5) * (2 * math.pi / RAYS)
     return torch.stack([angles.cos(), angles.sin()], -1) @ torch.stack([first, torch.linalg.cross(normals, first)], -2)
 
 
-def _ray_length(batch: PlaneBatch) -> float:
-    return min(float((batch.sizes * batch.spacings).norm(dim=-1).max()) * 0.75 + 3 * STEP_MM, LONGEST_RAY_MM)
-
-
 def _radii(masks: Tensor, middles: Tensor, rays: Tensor, length: float) -> Tensor:
     """How far (S, frames, P, 2, RAYS) each ray runs to the last of the blood pool, and to the first background."""
-    count = math.ceil(length / STEP_MM)
-    steps = torch.arange(count, device=masks.device, dtype=masks.dtype)
+    count = math.ceil(length / STEP_MM) + 3
+    steps = torch.arange(count, device=masks.device, dtype=masks.dtype)[:, None]
     scale = 2 / masks.new_tensor(masks.shape[-2:])
-    starts = ((middles + 0.5) * scale - 1).flip(-1)[..., None, :]
-    strides = (rays * scale * STEP_MM).flip(-1)[:, None]
-    grid = torch.addcmul(
-        starts.expand(-1, -1, -1, RAYS, -1).flatten(3)[..., None, :], steps[:, None], strides.flatten(3)[..., None, :]
-    )
-    profiles = grid_sample(masks.flatten(0, 2), grid.view(-1, count, RAYS, 2), align_corners=False)
+    starts = ((middles + 0.5) * scale - 1).flip(-1).tile(RAYS)[..., None, :]
+    strides = (rays * scale * STEP_MM).flip(-1).flatten(2)[:, None, :, None]
+    grid = torch.addcmul(starts, steps, strides).view(-1, count, RAYS, 2)
+    profiles = grid_sample(masks.flatten(0, 2), grid, align_corners=False)
 
-    above = (profiles - 0.5).sign().clamp(min=0)
-    within = above[:, EPICARDIUM].cumprod(1)
-    pool = (above[:, ENDOCARDIUM] * within * (steps[:, None] + 1)).amax(1)
-    first_outside = torch.stack([pool, within.sum(1)], 1).long()[:, :, None]
+    inside = profiles.round()
+    joined = inside[:, EPICARDIUM].cumprod(1)
+    last_of_pool = (inside[:, ENDOCARDIUM] * joined * (steps + 1)).amax(1)
+    first_outside = torch.stack([last_of_pool, joined.sum(1)], 1)
     # The area under the profile around a border places it more finely than the crossing of one half does.
-    around = first_outside + torch.arange(-2, 2, device=masks.device)[:, None]
+    around = first_outside.long()[:, :, None] + torch.arange(-2, 2, device=masks.device)[:, None]
     area = profiles.gather(2, around.clamp(0, count - 1)).sum(2)
-    radii = (first_outside[:, :, 0] - 2.5 + area) * STEP_MM * (first_outside[:, :, 0] > 0)
-    return radii.unflatten(0, masks.shape[:3])
+    return ((first_outside - 2.5 + area) * STEP_MM * (first_outside > 0)).unflatten(0, masks.shape[:3])
 
 
-def _on_a_wall(radii: Tensor) -> Tensor:
-    """Which points (S, frames, P, 2, RAYS) lie on a face of the myocardium, and not on its cut end or a valve."""
-    walled = radii[..., EPICARDIUM, :] - radii[..., ENDOCARDIUM, :] > THINNEST_WALL_MM
-    # Labels of the blood pool alone still have an endocardium.
-    pool_only = ~walled.flatten(2).any(2)[..., None, None]
-    # The rays beside an opening leave the wall through its cut end.
-    clear = walled & walled.roll(1, -1) & walled.roll(-1, -1)
-    clearer = clear & clear.roll(1, -1) & clear.roll(-1, -1)
-    return torch.stack([walled | pool_only, clearer], -2) & (radii > SMALLEST_RADIUS_MM)
+def _in_view(batch: PlaneBatch, middles: Tensor, rays: Tensor, radii: Tensor) -> Tensor:
+    """Which points belong to a ventricle, and are not merely where the image ends."""
+    edges = torch.where(rays > 0, batch.sizes[:, :, None] - 1, 0)[:, None]
+    reach = ((edges - middles[..., None, :]) / rays[:, None]).abs().amin(-1)
+    return (radii < reach[..., None, :]) & batch.has_ventricle[:, None, :, None, None]
 
 
-def _in_view(batch: PlaneBatch, points: Tensor, to_pixels: Tensor) -> Tensor:
-    """Which points are not merely where the image ends."""
-    pixels = (points.flatten(3, 4) - batch.origins[:, None, :, None]) @ to_pixels[:, None].mT
-    inside = (pixels > 0) & (pixels < batch.sizes[:, None, :, None] - 1)
-    return (inside[..., 0] & inside[..., 1]).view(points.shape[:-1])
+def _long_axis(batch: PlaneBatch, open_rays: Tensor) -> Tensor:
+    """The slices' mean normal (S, 3), on the side of the rays (S, P, RAYS, 3) that meet no wall."""
+    normals = batch.normals * (batch.short_axis & batch.has_ventricle)[..., None]
+    axis = torch.linalg.eigh(normals.mT @ normals).eigenvectors[..., -1]
+    return torch.where((open_rays.sum((1, 2)) * axis).sum(-1, keepdim=True) < 0, -axis, axis)
+
+
+def _cut_ends(thickness: Tensor, walled: Tensor) -> Tensor:
+    """The rays (..., RAYS) that meet no wall, or leave it through its cut end and so miss the epicardium.
+
+    Going away from an opening, the wall seems to thicken for as long as the rays leave through its end.
+    """
+    both_ways = torch.stack([thickness, thickness.flip(-1)])
+    thickening = both_ways.roll(-1, -1) > both_ways
+    cut = ~torch.stack([walled, walled.flip(-1)])
+    for _ in range(LONGEST_CUT_DEGREES * RAYS // 360):
+        cut = cut | (cut.roll(1, -1) & thickening)
+    cut = cut | cut.roll(1, -1)
+    return cut[0] | cut[1].flip(-1)

@@ -30,7 +30,7 @@ class Crossings:
 
 def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Crossings:
     """The crossings once the planes have moved by ``shifts`` (S, P, 3)."""
-    studies, frames, planes, borders, count = contours.valid.shape
+    studies, frames, planes, borders, count = contours.on_wall.shape
     shape = (studies, frames, planes, planes, borders, count)
     # Positions relative to the heart, which single precision holds well.
     middle = contours.middles[:, :1, :1]
@@ -50,7 +50,7 @@ def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Cro
     height = heights.gather(-1, ends)
     share = (height[..., :2] / (height[..., :2] - height[..., 2:])).nan_to_num(0, 0, 0)
     place = torch.lerp(places[..., :2], places[..., 2:], share)
-    valid = contours.valid[:, :, :, None].expand(shape).gather(-1, ends)
+    valid = contours.on_wall[:, :, :, None].expand(shape).gather(-1, ends)
     found = valid[..., :2] & valid[..., 2:] & ((rises > 0) & (falls < 0) & batch.oblique[:, None, ..., None])[..., None]
 
     # Rays turn about the normal, so a contour rises at the same end of every line; the other plane's line is reversed.

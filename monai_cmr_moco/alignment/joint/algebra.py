@@ -1,0 +1,31 @@
+"""Batched linear algebra that torch lacks, or that would make a GPU wait for the host."""
+
+import torch
+from torch import Tensor
+
+
+def cholesky(matrices: Tensor) -> Tensor:
+    """The lower factors of ``matrices`` that are positive definite by construction, so need no check."""
+    return torch.linalg.cholesky_ex(matrices).L
+
+
+def inverse_and_log_determinant(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Of positive definite ``matrices`` (..., N, N)."""
+    factors = cholesky(matrices)
+    halves = inverse_triangle(factors)
+    return halves.mT @ halves, 2 * factors.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+
+
+def inverse_triangle(factors: Tensor) -> Tensor:
+    identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
+    return torch.linalg.solve_triangular(factors, identity, upper=False)
+
+
+def block_diagonal(blocks: Tensor) -> Tensor:
+    """(..., P, 3, 3) as (..., 3 P, 3 P)."""
+    return torch.diag_embed(blocks.movedim(-3, -1), dim1=-4, dim2=-2).flatten(-4, -3).flatten(-2)
+
+
+def kronecker(outer: Tensor, inner: Tensor) -> Tensor:
+    """(..., P, P) and (..., 3, 3) as (..., 3 P, 3 P)."""
+    return (outer[..., :, None, :, None] * inner[..., None, :, None, :]).flatten(-4, -3).flatten(-2)

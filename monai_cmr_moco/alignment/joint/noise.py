@@ -1,0 +1,107 @@
+"""How far a labelled border lies from the true one.
+
+Errors run along a contour: a network that over-segments one point also does so beside it, and often all the way
+round. Where a stretch of contour is far from the surface, it is taken for a fault and given a variance to match.
+"""
+
+from typing import Final
+
+import torch
+from torch import Tensor
+
+from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
+from monai_cmr_moco.alignment.crossings import find_crossings
+from monai_cmr_moco.alignment.joint.algebra import cholesky, inverse_triangle
+
+CORRELATION_MM: Final = 4.0
+# The shares of the error's variance that a whole contour has in common, and that each point has to itself.
+COMMON_SHARE: Final = 0.2
+OWN_SHARE: Final = 0.17
+# Rounding to pixels, and what is left of the level of noise when the labels are otherwise exact.
+ROUNDING_PIXELS: Final = 0.15
+ROUNDING_GAP_MM: Final = 0.35
+LEAST_NOISE_MM: Final = 0.15
+NOISE_PER_GAP: Final = 1.15
+# The base is where labellers and networks disagree most.
+BASE_NOISE_MM: Final = 0.8
+BASE_DEPTH_MM: Final = 3.0
+# A breath also turns the heart, which no translation undoes (Shechter et al. 2004).
+RADIANS_PER_MM: Final = 0.0025
+# How many standard deviations make a fault of one point, and of a stretch of this length.
+POINT_FAULT: Final = 2.0
+STRETCH_FAULT: Final = 1.8
+STRETCH_MM: Final = 15.0
+
+
+def noise_level(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Tensor:
+    """The borders' standard deviation (S, 1, 1, 1, 1) in mm, from the gaps that remain where planes cross.
+
+    Distances to the fitted surface would understate it, since the surface follows the errors between the crossings.
+    """
+    crossings = find_crossings(batch, contours, shifts)
+    gaps = crossings.gaps.abs().masked_fill(~crossings.matched, torch.nan).flatten(1)
+    typical = torch.minimum(gaps, 2.5 * gaps.nanmedian(1, keepdim=True).values).nanmean(1).nan_to_num(1)
+    return (NOISE_PER_GAP * typical.double()).clamp(min=ROUNDING_GAP_MM).view(-1, 1, 1, 1, 1)
+
+
+class LabelNoise:
+    """The covariance of the errors along each contour."""
+
+    def __init__(self, batch: PlaneBatch, contours: Contours) -> None:
+        self._contours = contours
+        self._arms = contours.arms
+        self._used = (contours.on_wall | contours.on_valve).double()
+        alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
+        self._together = self._used[..., None] * self._used[..., None, :] * alike
+        squares = self._arms.square().sum(-1, keepdim=True)
+        apart = squares + squares.mT - 2 * self._arms @ self._arms.mT
+        self._nearby = (apart / (-2 * CORRELATION_MM**2)).clamp(min=-40).exp() * (1 - COMMON_SHARE)
+        stretches = (apart / (-2 * STRETCH_MM**2)).exp() * self._together
+        self._stretches = stretches / stretches.sum(-1, keepdim=True).clamp(min=1e-9)
+        self._rounding = (ROUNDING_PIXELS * batch.spacings.mean(-1)[:, None, :, None, None]).square() + 0.01
+        self._views = batch.long_axis & contours.on_wall[:, :, :, ENDOCARDIUM].any(-1).any(1)
+
+    def whitening(self, level: Tensor, distances: Tensor | None, normals: Tensor, shifts: Tensor) -> Tensor:
+        """(S, frames, P, 2, K, K), which makes the errors independent with unit variance, and drops unused points.
+
+        Args:
+            level: From ``noise_level``.
+            distances: (S, frames, P, 2, K), from the last fit, if there was one.
+            normals: (S, frames, P, 2, K, 3) of the surface.
+            shifts: (S, P, 3).
+        """
+        variance = (level.square() - ROUNDING_GAP_MM**2).clamp(min=LEAST_NOISE_MM**2)
+        own = self._rounding + OWN_SHARE * variance
+        local = [BASE_NOISE_MM * self._at_base(shifts)]
+        if distances is not None:
+            squares, expected = distances.square(), (level + BASE_NOISE_MM * self._contours.on_valve).square()
+            own = own + _excess(squares, POINT_FAULT**2 * expected)
+            stretch = (self._stretches @ squares[..., None])[..., 0]
+            both_walls = self._contours.on_wall.all(-2, keepdim=True)
+            stretch = torch.where(both_walls, stretch.mean(-2, keepdim=True), stretch)
+            local.append(_excess(stretch, STRETCH_FAULT**2 * expected).sqrt())
+
+        sizes = torch.stack([variance.sqrt().expand_as(self._used), *local], -1)
+        turns = (
+            torch.linalg.cross(self._arms, normals) * RADIANS_PER_MM * shifts.norm(dim=-1)[:, None, :, None, None, None]
+        )
+        covariance = sizes @ sizes.mT * self._nearby + turns @ turns.mT + COMMON_SHARE * variance[..., None]
+        covariance *= self._together
+        covariance.diagonal(dim1=-2, dim2=-1).add_(own)
+        return inverse_triangle(cholesky(covariance)) * self._used[..., None, :]
+
+    def _at_base(self, shifts: Tensor) -> Tensor:
+        """From 0 to 1, (S, frames, P, 2, K): 1 on the valves and beyond where the long-axis views' walls end."""
+        contours = self._contours
+        axis = contours.long_axis[:, None, None, None, :, None]
+        heights = ((contours.points + shifts[:, None, :, None, None]) @ axis)[..., 0]
+        rims = heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
+        depths = masked_mean(rims, self._views[:, None])[..., None] - heights
+        is_open = contours.on_valve.flatten(1).any(1).view(-1, 1, 1, 1, 1)
+        return torch.maximum(torch.sigmoid(1 - depths / BASE_DEPTH_MM) * is_open, contours.on_valve)
+
+
+def _excess(squares: Tensor, limit: Tensor) -> Tensor:
+    """A variance that starts at the ``limit`` and outgrows the squared distance, so that gross faults pull nothing."""
+    return squares * (squares / limit - 1).clamp(min=0)

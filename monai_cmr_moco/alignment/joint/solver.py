@@ -1,0 +1,97 @@
+"""Gauss-Newton on the shifts, from a stiff surface and generous noise to a supple one and the study's own."""
+
+import math
+from typing import Final
+
+import torch
+from torch import Tensor
+
+from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
+from monai_cmr_moco.alignment.joint.algebra import block_diagonal
+from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior
+from monai_cmr_moco.alignment.joint.noise import LabelNoise, noise_level
+from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
+
+POINTS: Final = 32
+# The coarse passes assume these levels of noise in mm. The fine ones measure it.
+COARSE_LEVELS_MM: Final = (4.0, 2.0, 1.3, 1.0)
+COARSE_NODES: Final = 30
+FINE_PASSES: Final = 3
+FINE_NODES: Final = 110
+# The frames of a cine share their anatomy, and with it many of their errors.
+FRAME_CORRELATION: Final = 0.5
+# Allows for what the posterior takes as known: the normals, the level of noise, the faults and the way of breathing.
+COVARIANCE_INFLATION: Final = 1.5
+SMALLEST_ANCHOR_MM2: Final = 100.0
+
+
+def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bool) -> tuple[Tensor, Tensor]:
+    """The shifts (S, P, 3) of the ``used`` (S, P) planes, and their covariances (S, P, 3, 3).
+
+    Both are relative to the mean shift of the planes that show a cavity, so the study as a whole stays where it is.
+    """
+    contours = contours.of_planes(used).thinned(POINTS)
+    noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
+    identity = torch.eye(3).to(batch.normals)
+    onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
+    freedom = onto_planes if in_plane_only else identity.expand_as(onto_planes)
+    all_freedoms = block_diagonal(freedom)
+    frames = contours.points.shape[1]
+    frame_weight = 1 / (1 + (frames - 1) * FRAME_CORRELATION)
+
+    # Starting with the contours centred on each other, however far apart they were, leaves no wrong basin nearby.
+    middles = contours.middles.mean(1)
+    shifts = _apply(onto_planes, _centre(batch, used, contours.long_axis, middles) - middles)
+    guess = distances = None
+    passes = len(COARSE_LEVELS_MM) + FINE_PASSES
+    for number in range(passes):
+        fine = number >= len(COARSE_LEVELS_MM)
+        basis = basis_of(FINE_NODES if fine else COARSE_NODES, shifts.device)
+        level = noise_level(batch, contours, shifts) if fine else shifts.new_tensor([COARSE_LEVELS_MM[number]])
+        centre = _centre(batch, used, contours.long_axis, middles + shifts)
+        problem = linearise(contours, shifts, centre, basis, guess)
+        fit = SurfaceFit(problem, noise.whitening(level, distances, problem.normals, shifts))
+
+        precision = all_freedoms @ fit.precision.sum(1) @ all_freedoms * frame_weight
+        pull = all_freedoms @ fit.pull.sum(1) * frame_weight
+        if fine:
+            breathing.posterior(precision, pull, learn=True, all_schedules=True)
+        posterior = breathing.posterior(precision, pull, learn=number > 0, all_schedules=fine)
+        shifts = _apply(freedom, posterior.mean)
+        if number < passes - 1:
+            distances, guess = problem.distances(fit.surface(shifts), shifts), fit.surface(shifts, stiff=fine)
+    return _about_the_mean(posterior, freedom, _anchors(contours, used), used)
+
+
+def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor) -> Tensor:
+    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the middles (S, P, 3) of the long-axis views."""
+    of_stack, of_views = masked_mean(middles, batch.short_axis & used), masked_mean(middles, batch.long_axis & used)
+    return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
+
+
+def _anchors(contours: Contours, used: Tensor) -> Tensor:
+    """The planes (S, P) that fix the study's position. A mere cap or sliver is too uncertain to move all the others."""
+    cavities = math.pi * contours.arms[..., ENDOCARDIUM, :, :].square().sum(-1).mean(-1).amax(1)
+    anchors = used & (cavities >= SMALLEST_ANCHOR_MM2)
+    return torch.where(anchors.any(1, keepdim=True), anchors, used)
+
+
+def _about_the_mean(posterior: Posterior, freedom: Tensor, anchors: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
+    """Take out the common translation, which no contour shows, as far as each plane's ``freedom`` (S, P, 3, 3) goes."""
+    mean_freedom = masked_mean(freedom.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-9 * torch.eye(3).to(freedom)
+    free = _apply(freedom, posterior.mean)
+    common = _apply(torch.linalg.inv_ex(mean_freedom).inverse, masked_mean(free, anchors))
+    shifts = (free - _apply(freedom, common)) * used[..., None]
+
+    shares = anchors / anchors.sum(1, keepdim=True)
+    centring = torch.eye(used.shape[1]).to(freedom) - shares[:, None]
+    by_plane = posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
+    covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring) * COVARIANCE_INFLATION
+    withheld = centring @ posterior.mean - shifts
+    covariances += withheld[..., None] * withheld[..., None, :]
+    return shifts, covariances.masked_fill(~used[..., None, None], torch.nan)
+
+
+def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
+    return (matrices @ vectors[..., None])[..., 0]

@@ -1,0 +1,169 @@
+"""The one ventricle that all contours lie on: its two walls and its valve plane.
+
+Each wall is a radius in every direction from the centre, a Gaussian process with no mean shape. The prior says only
+that it is smooth, so a bent, thick or bulging ventricle is as welcome as a normal one.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Final
+
+import torch
+from torch import Tensor
+
+from monai_cmr_moco.alignment.contours import Contours
+from monai_cmr_moco.alignment.joint.algebra import block_diagonal, cholesky
+
+# Directions are taken after shortening the long axis by this much, so that they spread evenly over the wall.
+ELONGATION: Final = 1.5
+# The standard deviation in mm of the features at each angular scale, in radians.
+MID_WALL_FEATURES: Final = ((40.0, math.inf), (7.0, 1.0), (2.0, 0.5), (2.5, 0.35), (0.5, 0.15))
+THICKNESS_FEATURES: Final = ((10.0, math.inf), (2.0, 0.8), (1.5, 0.3), (1.5, 0.15))
+VALVE_HEIGHT_SD_MM: Final = 100.0
+VALVE_TILT_SD: Final = 0.3
+VALVE_TERMS: Final = 4
+# Normals come from a stiffer fit. Otherwise planes slide through the stack to match wrinkles that are only noise.
+NORMAL_STIFFNESS: Final = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Gaussian bumps at N evenly spread directions, and the prior on a ventricle's 2 N + VALVE_TERMS coefficients."""
+
+    nodes: Tensor
+    sharpness: float
+    precision: Tensor
+
+    def at(self, directions: Tensor) -> Tensor:
+        """The bumps' heights (..., N) in unit ``directions`` (..., 3)."""
+        return (directions @ (self.sharpness * self.nodes.T)).sub_(self.sharpness).exp_()
+
+
+@cache
+def basis_of(count: int, device: torch.device) -> Basis:
+    index = torch.arange(count, dtype=torch.float64, device=device)
+    height, turn = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
+    ring = (1 - height.square()).sqrt()
+    nodes = torch.stack([ring * turn.cos(), ring * turn.sin(), height], -1)
+    apart, sharpness = nodes @ nodes.T - 1, count / (4 * math.pi)
+
+    def covariance(features: tuple[tuple[float, float], ...], signs: list[float]) -> Tensor:
+        kernel = torch.stack([size**2 * (apart / scale**2).exp() for size, scale in features]).sum(0)
+        return torch.kron(torch.outer(*[apart.new_tensor(signs)] * 2), kernel)
+
+    radii = covariance(MID_WALL_FEATURES, [1, 1]) + covariance(THICKNESS_FEATURES, [-0.5, 0.5])
+    bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
+    precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), torch.eye(VALVE_TERMS).to(bumps))
+    return Basis(nodes, sharpness, precision)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A ventricle for each study and frame: its ``coefficients`` (S, frames, 2 N + VALVE_TERMS) in a ``basis``."""
+
+    basis: Basis
+    coefficients: Tensor
+
+    @property
+    def walls(self) -> Tensor:
+        """(S, frames, 1, 2, N), which broadcasts over the planes."""
+        return self.coefficients[..., None, :-VALVE_TERMS].unflatten(-1, (2, -1))
+
+    @property
+    def valve(self) -> Tensor:
+        """(S, frames, 1, 1, VALVE_TERMS): the valve plane's height, and its slope along each world axis."""
+        return self.coefficients[..., None, None, -VALVE_TERMS:]
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """Each point's distance outside the surface, as ``offsets + normals · shift - terms · coefficients``.
+
+    All start with (S, frames, P, 2, K). ``terms`` ends in the N bumps of the point's own wall, then the valve's terms.
+    """
+
+    basis: Basis
+    terms: Tensor
+    normals: Tensor
+    offsets: Tensor
+
+    def distances(self, surface: Surface, shifts: Tensor) -> Tensor:
+        coefficients = torch.cat([surface.walls, surface.valve.expand(-1, -1, -1, 2, -1)], -1)
+        moved = self.normals @ shifts[:, None, :, None, :, None]
+        return self.offsets + (moved - self.terms @ coefficients[..., None])[..., 0]
+
+
+def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, guess: Surface | None) -> Linearised:
+    """Linearise about ``shifts`` (S, P, 3), with the normals of a ``guess``, or else those of an ellipsoid."""
+    axis = contours.long_axis[:, None, None, None, None]
+    points = contours.points + (shifts - centre)[:, None, :, None, None]
+
+    def shortened(vectors: Tensor) -> Tensor:
+        return vectors - (1 - 1 / ELONGATION) * axis * _dot(vectors, axis)
+
+    spokes = shortened(points)
+    radii = spokes.norm(dim=-1, keepdim=True).clamp(min=1e-3)
+    directions = spokes / radii
+    bumps = basis.at(directions)
+    gradients, valve_normals = directions, axis
+    if guess is not None:
+        heights = (bumps if guess.basis is basis else guess.basis.at(directions)) * guess.walls[..., None, :]
+        slopes = heights @ (guess.basis.sharpness * guess.basis.nodes) / heights.sum(-1, keepdim=True).clamp(min=5)
+        gradients = directions - slopes + directions * _dot(slopes, directions)
+        valve_normals = axis - VALVE_TILT_SD * guess.valve[..., None, 1:]
+    gradients = shortened(gradients)
+    per_mm = 1 / gradients.norm(dim=-1, keepdim=True).clamp(min=1e-3)
+
+    on_valve = contours.on_valve[..., None]
+    normals = torch.where(on_valve, valve_normals, gradients * per_mm)
+    places = torch.where(on_valve, _dot(points, axis), radii * per_mm)
+    valve_terms = torch.cat([torch.full_like(radii, VALVE_HEIGHT_SD_MM), VALVE_TILT_SD * points], -1) * on_valve
+    terms = torch.cat([bumps.mul_(per_mm * ~on_valve), valve_terms], -1)
+    return Linearised(basis, terms, normals, (places - _dot(normals, shifts[:, None, :, None, None]))[..., 0])
+
+
+class SurfaceFit:
+    """The least-squares fit of surface and shifts together, with the surface integrated out.
+
+    Args:
+        problem: The points.
+        whitening: (S, frames, P, 2, K, K), which makes each contour's errors independent and of unit variance.
+
+    Attributes:
+        precision: (S, frames, 3 P, 3 P): how much each frame's contours say about the shifts.
+        pull: (S, frames, 3 P, 1): that precision times the shifts that they favour.
+    """
+
+    def __init__(self, problem: Linearised, whitening: Tensor) -> None:
+        self._basis = problem.basis
+        count, planes = len(problem.basis.nodes), whitening.shape[2]
+        terms = whitening @ problem.terms
+        motion = whitening @ torch.cat([-problem.normals, problem.offsets[..., None]], -1)
+
+        # Valve points are stored with the epicardium, so its bumps and the valve's terms make one block.
+        by_wall = terms.transpose(2, 3).flatten(3, 4)
+        products = by_wall.mT @ by_wall
+        self._normal_matrix = problem.basis.precision.repeat(*terms.shape[:2], 1, 1)
+        self._normal_matrix[..., :count, :count] += products[:, :, 0, :count, :count]
+        self._normal_matrix[..., count:, count:] += products[:, :, 1]
+        mixed = motion.mT @ terms
+        mixed = torch.cat([mixed[:, :, :, 0, :, :count], mixed[:, :, :, 1]], -1)
+        self._coupling = torch.cat([mixed[..., :3, :].flatten(2, 3), mixed[..., 3:, :].sum(2)], 2).mT
+        self._factor = cholesky(self._normal_matrix)
+
+        explained = torch.linalg.solve_triangular(self._factor, self._coupling, upper=False)
+        explained = explained.mT @ explained
+        own = (motion[..., :3].mT @ motion).sum(3)
+        self.precision = block_diagonal(own[..., :3]) - explained[..., :-1, :-1]
+        self.pull = own[..., 3].reshape(*own.shape[:2], 3 * planes, 1) - explained[..., :-1, -1:]
+
+    def surface(self, shifts: Tensor, stiff: bool = False) -> Surface:
+        """The likeliest surface once the planes have moved by ``shifts`` (S, P, 3)."""
+        target = self._coupling[..., -1:] - self._coupling[..., :-1] @ shifts.flatten(1)[:, None, :, None]
+        factor = cholesky(self._normal_matrix + NORMAL_STIFFNESS * self._basis.precision) if stiff else self._factor
+        return Surface(self._basis, torch.cholesky_solve(target, factor)[..., 0])
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).sum(-1, keepdim=True)
