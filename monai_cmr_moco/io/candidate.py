@@ -8,6 +8,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.choices import Choices
+from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.study import LeftOut, Plane, View
 
 
@@ -78,6 +79,12 @@ class Findings:
 
     planes: list[Candidate] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
+    label_files: list[StudyFile] = field(default_factory=list)
+
+    def take(self, other: "Findings") -> None:
+        """Use another reader's planes in place of any so far, and add its notes."""
+        self.planes = other.planes
+        self.left_out += other.left_out
 
     def leave_out(self, source: str, reason: str) -> None:
         self.left_out.append(LeftOut(source, reason))

@@ -20,7 +20,8 @@ _POINTS_NAME: Final = re.compile(r"GPFile_(\d+)\.txt", re.IGNORECASE)
 _SLICE_INFO_NAME: Final = "sliceinfofile.txt"
 _COLUMNS: Final = {"x": 0, "y": 1, "z": 2, "contour type": 3, "sliceid": 4}
 _SLICE_LINE: Final = re.compile(
-    r"(?:frame|slice)ID:?\s*(\d+)\s.*ImagePositionPatient(.*)ImageOrientationPatient(.*)PixelSpacing(.*)", re.IGNORECASE
+    r"(?:frame|slice)ID:?\s*(\d+)(?:\.0)?\s.*ImagePositionPatient(.*)ImageOrientationPatient(.*)PixelSpacing(.*)",
+    re.IGNORECASE,
 )
 
 

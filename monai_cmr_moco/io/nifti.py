@@ -107,22 +107,22 @@ def _pose(header: nib.Nifti1Header) -> tuple[Floats, bool]:
     """The affine in the file's units, and whether it says where the image lies."""
     spacing = np.abs(header["pixdim"][1:4].astype(float))
     spacing[spacing == 0] = 1
+    axes = np.eye(4)
     if header["sform_code"] > 0:
-        sform = header.get_sform()
-        is_placeholder = np.array_equal(np.abs(sform), np.eye(4)) and not np.allclose(spacing, 1)
-        if not is_placeholder:
-            return sform, True
+        axes = header.get_sform()
+        if not np.array_equal(np.abs(axes), np.eye(4)):  # The identity is what writers leave when they know no better.
+            return axes, True
     if header["qform_code"] > 0:
         header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *spacing]  # The standard reads a qfac of 0 as 1.
         qform = header.get_qform()
-        if header["sform_code"] <= 0 or qform[:3, 3].any():
+        if qform[:3, 3].any() or (header["sform_code"] <= 0 and not np.allclose(np.abs(qform), np.eye(4))):
             return qform, True
-    return np.diag([*spacing, 1.0]), False
+    return axes * [*spacing, 1.0], False
 
 
 def _frame_interval_ms(header: nib.Nifti1Header) -> float | None:
     step, unit = float(header["pixdim"][4]), int(header["xyzt_units"]) & _TIME_BITS
-    if not 0 < step < math.inf or step == 1:  # 1 is what writers leave when they know no better.
+    if not 0 < step < math.inf or step == 1:  # 1 is the default.
         return None
     if unit == 0:  # ukbb_cardiac writes seconds and no unit. No cine has frames under 1 ms or over 1 s apart.
         return step * 1000 if step < 1 else step

@@ -7,11 +7,8 @@ from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io import exams, names, views
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import NO_CHOICES, Choices, matches
-from monai_cmr_moco.io.contour_planes import contour_planes
 from monai_cmr_moco.io.files import StudyFile, list_files
-from monai_cmr_moco.io.guide_points import is_guide_point_file
-from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volume_planes import VolumeFile, attach_labels, image_planes, label_planes
+from monai_cmr_moco.io.gathering import gather_planes, loose_planes
 from monai_cmr_moco.study import LeftOut, Study, StudyLocation, View
 
 
@@ -69,24 +66,24 @@ def survey_study(
     location: StudyLocation, choices: Choices = NO_CHOICES, *, use_labels: bool = False, only_view: View | None = None
 ) -> Study:
     """:func:`read_study`, whichever views there are."""
-    everything = list_files(location)
-    files = [file for file in everything if not choices.leaves_out(file.name)]
-    is_loose = only_view is not None and len(everything) == 1 and names.is_volume(everything[0].name)
-    found, label_files = _find_planes(files, choices, use_labels, only_view, is_loose and location.paths[0].is_file())
-    for file in everything:
-        if choices.leaves_out(file.name):
-            found.leave_out_by_choice(file.name if names.is_volume(file.name) else file.folder or file.name)
+    files, path = list_files(location), location.paths[0]
+    if only_view and len(files) == 1 and names.is_volume(path.name) and path.is_file():
+        found = loose_planes(files[0], only_view, choices)
+    else:
+        found = gather_planes(files, choices, use_labels, only_view)
     if not found.planes and not found.left_out:
-        message = f"{location.paths[0]} holds no DICOM, NIfTI, NRRD or MetaImage files and no guide points."
+        message = f"{path} holds no DICOM, NIfTI, NRRD or MetaImage files and no guide points."
         raise StudyError(message, "no images")
 
     found.planes = [plane.as_chosen(choices) for plane in found.planes]
-    _check_choices(choices, found, everything, location.name)
+    _check_choices(choices, found, files, location.name)
     _check_positions(found.planes, only_view)
     if not choices.one_exam:
         exams.keep_one_exam(found, location.name)
     views.assign_views(found)
     exams.keep_one_stack(found)
+    if only_view:
+        found.drop([plane for plane in found.planes if plane.damage and plane.view != only_view], "has a broken file")
     planes = views.numbered(found.planes, views.long_axis(found.planes))
     for plane in planes:
         # A broken long-axis view may yet turn out not to be needed.
@@ -96,74 +93,8 @@ def survey_study(
         name=location.name,
         planes=tuple(plane.as_plane() for plane in planes) if all(p.is_settled for p in planes) else tuple(planes),
         left_out=_merged(found.left_out, planes),
-        label_files=tuple(file.full_path for file in label_files),
+        label_files=tuple(file.full_path for file in found.label_files),
     )
-
-
-def _find_planes(
-    files: Sequence[StudyFile], choices: Choices, use_labels: bool, only_view: View | None, is_loose: bool
-) -> tuple[Findings, list[StudyFile]]:
-    """The planes of the best kind of file that there is, and the files of labels."""
-    notes = Findings()
-    volumes = _volume_files(files, choices, notes, only_view, is_loose)
-    standard = {file.name.view for file in volumes if file.name.view and not file.name.is_labels}
-    others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
-    is_converted = only_view in standard or ("sa" in standard and len(standard) > 1)
-    if only_view in standard:
-        volumes = [file for file in volumes if file.name.view in (only_view, None)]
-
-    found = Findings()
-    if others and not is_converted:
-        from monai_cmr_moco.io.dicom import find_cines  # pydicom is slow to import.
-
-        found = find_cines(others, choices)
-    labels = [file for file in volumes if file.is_labels(may_be_broken=is_converted or bool(found.planes))]
-    images = [file for file in volumes if file not in labels]
-    unused = [file for file in images if found.planes or (is_converted and not _is_named(file, choices))]
-    for file in unused:
-        notes.leave_out(
-            file.file.name, f"the {'DICOM files' if found.planes else 'files with standard names'} are used"
-        )
-    points = [file for file in files if is_guide_point_file(file.basename)]
-    notes.left_out += found.left_out
-
-    if not found.planes:
-        found = image_planes([file for file in images if file not in unused], choices)
-    else:
-        found.left_out = []
-    if points and not labels and (use_labels or not found.planes):
-        found = contour_planes(points, choices)
-    elif not found.planes:
-        notes.left_out += found.left_out
-        found = label_planes(labels, choices)
-    elif use_labels:
-        attach_labels(found, labels, choices)
-    found.left_out[:0] = notes.left_out
-    return found, [*(file.file for file in labels), *points]
-
-
-def _is_named(file: VolumeFile, choices: Choices) -> bool:
-    return file.name.view is not None or choices.keeps(file.file.name)
-
-
-def _volume_files(
-    files: Sequence[StudyFile], choices: Choices, notes: Findings, only_view: View | None, is_loose: bool
-) -> list[VolumeFile]:
-    volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files if names.is_volume(file.name)]
-    if is_loose:
-        return [VolumeFile(file.file, VolumeName(only_view)) for file in volumes]
-    at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
-    kept = []
-    for file in volumes:
-        source = file.file.name
-        kind = None if file.name.view else names.other_kind(names.volume_stem(source))
-        if file.file.folder and (file.name.view, file.name.is_labels) in at_top:
-            kind = "in a subfolder, while the study's own folder has that view"
-        if kind and not choices.keeps(source):
-            notes.leave_out(source, kind)
-        else:
-            kept.append(file)
-    return kept
 
 
 def _check_choices(choices: Choices, found: Findings, files: Sequence[StudyFile], name: str) -> None:

@@ -146,14 +146,16 @@ def are_studies(folder: Folder) -> bool:
         return not folder.volumes
     volumes = [found for files in listings if (found := [file for file in files if names.is_volume(file.name)])]
     named = [{name.view for file in files if (name := VolumeName.of(file.name)).is_whole_view} for files in volumes]
-    if any(named):
+    glimpses = [_Glimpse.of(files) for files in listings if not any(names.is_volume(file.name) for file in files)]
+    slices = sum(bool(glimpse.exams) and not glimpse.has_stack for glimpse in glimpses)
+    if any(named) and slices <= len(named):
         return any("sa" in views for views in named) or len(set(map(frozenset, filter(None, named)))) == 1
     if volumes and 2 * len(volumes) >= len(listings):
         stacks = [
             _has_stack([plane for file in files[:_FILES_SAMPLED] for plane in _first_slices(file)]) for files in volumes
         ]
         return 2 * sum(stacks) > len(stacks) and not folder.volumes
-    return _are_dicom_studies(listings) and not folder.volumes
+    return _are_dicom_studies(glimpses) and not folder.volumes
 
 
 def _frames(files: Sequence[StudyFile]) -> "list[Frame]":
@@ -195,8 +197,7 @@ class _Glimpse:
         return 2 * len(own & others) > min(len(own), len(others))
 
 
-def _are_dicom_studies(listings: Sequence[Sequence[StudyFile]]) -> bool:
-    everything = list(map(_Glimpse.of, listings))
+def _are_dicom_studies(everything: Sequence[_Glimpse]) -> bool:
     glimpses = [glimpse for glimpse in everything if glimpse.exams]
     if len(glimpses) < 2:
         # Beside a whole study, an empty or broken one makes a cohort; a folder of reports does not.

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Final
 
+import numpy as np
+
 from monai_cmr_moco import geometry
 from monai_cmr_moco.alignment import intersect
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.exams import PARALLEL_DEGREES, is_same_plane
+from monai_cmr_moco.io.exams import PARALLEL_DEGREES, SAME_SLICE_MM, is_same_plane
 from monai_cmr_moco.io.views import SAME_VIEW_DEGREES, angle_between
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.selection.ventricle import Ventricle
@@ -45,7 +47,23 @@ def _repeats(planes: Sequence[Candidate], ventricle: Ventricle | None) -> list[l
             group.append(plane)
         else:
             groups.append([plane])
-    return [group for group in groups if len(group) > 1]
+    return [group for group in _with_spare_slice_joined(groups) if len(group) > 1]
+
+
+def _with_spare_slice_joined(groups: list[list[Candidate]]) -> list[list[Candidate]]:
+    """A slice that lies close beside one of an otherwise even stack was meant to replace it."""
+    stack = [group for group in groups if group[0].view == "sa" and not group[0].index_is_given]
+    if len(stack) < 5:
+        return groups
+    normal = stack[0][0].normal
+    stack.sort(key=lambda group: group[0].height(normal))
+    heights = np.array([group[0].height(normal) for group in stack])
+    gaps = np.diff(heights)
+    n = int(gaps.argmin())
+    is_even_without = [np.ptp(np.diff(np.delete(heights, spare))) < SAME_SLICE_MM / 2 for spare in (n, n + 1)]
+    if gaps[n] > 0.4 * np.median(gaps) or not any(is_even_without):
+        return groups
+    return [group for group in groups if group not in stack[n : n + 2]] + [stack[n] + stack[n + 1]]
 
 
 def _is_repeat(a: Candidate, b: Candidate, ventricle: Ventricle | None) -> bool:

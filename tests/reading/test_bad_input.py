@@ -51,6 +51,11 @@ def test_broken_files_of_other_series_are_only_noted(series, tmp_path):
     assert set(reasons(read(tmp_path))) == {"series 20", "series_20/0045.dcm", "series_1/junk.dcm"}
 
 
+def test_a_broken_view_does_not_stop_the_segmentation_of_another(series, tmp_path):
+    cut(write_dicom(flat(series), tmp_path) / "series_1" / "0002.dcm", -500)
+    assert read(tmp_path, only_view="4ch").of_view("4ch")
+
+
 def test_a_truncated_archive_is_named(series, tmp_path):
     cut(zipped(write_dicom(flat(series), tmp_path / "files"), tmp_path / "study.zip"), -500)
     with pytest.raises(StudyError, match=r"study\.zip is truncated"):

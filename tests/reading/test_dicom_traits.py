@@ -156,6 +156,8 @@ def test_of_a_repeated_plane_the_one_that_fits_is_kept(exam, position, poor_firs
     good = series[position]
     poor = new_series(good, int(good[0].SeriesNumber) if same_series else 0 if poor_first else 99_000)
     for image in poor:
+        if poor_first:  # Planned again by eye.
+            image.ImagePositionPatient = decimals(np.add(image.ImagePositionPatient, [1, -1, -1]))
         set_pixels(image, np.roll(image.pixel_array, (6, -5), (0, 1)))
         if same_series:
             changed([image], SeriesInstanceUID=good[0].SeriesInstanceUID, InstanceNumber=image.InstanceNumber + 25)

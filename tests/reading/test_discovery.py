@@ -54,7 +54,7 @@ def test_a_dicom_study_is_one_however_it_is_divided(series, tmp_path):
     write_dicom(flat(series), tmp_path / "by_view", lambda n, _: f"{'stack' if n < 30 else 'long'}/{n}")
     write_dicom(flat(series), tmp_path / "by_frame", lambda n, _: f"{n % 5}/{n}")
     write_dicom(flat(series), tmp_path / "with_reports" / "scan")
-    touch(tmp_path, "with_reports/reports/letter.pdf", "by_series/labels/lv_sa.nii.gz")
+    touch(tmp_path, "with_reports/reports/letter.pdf", "by_series/labels/lv_sa.nii.gz", "by_series/converted/sa.nii")
     for study in tmp_path.iterdir():
         assert found(study) == [study.name]
 

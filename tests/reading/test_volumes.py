@@ -128,10 +128,11 @@ def test_an_impossible_affine_is_refused(row, tmp_path):
         opened(tmp_path, srow_x=row, srow_y=row)
 
 
-def test_a_file_without_a_position_can_be_segmented_but_not_aligned(simulated, tmp_path):
+@pytest.mark.parametrize("affine", [None, np.eye(4)])
+def test_a_file_without_a_position_can_be_segmented_but_not_aligned(simulated, affine, tmp_path):
     simulated.write(tmp_path)
     image = nib.load(tmp_path / "sa.nii.gz")
-    nib.save(nib.Nifti1Image(np.asarray(image.dataobj), None), tmp_path / "sa.nii.gz")
+    nib.save(nib.Nifti1Image(np.asarray(image.dataobj), affine), tmp_path / "sa.nii.gz")
     assert len(read(tmp_path, only_view="sa").planes) == 6
     with pytest.raises(StudyError, match=r"sa\.nii\.gz does not say where it lies"):
         read(tmp_path)

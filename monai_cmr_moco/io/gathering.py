@@ -1,0 +1,88 @@
+"""Which of a study's files its planes come from, when it has several kinds.
+
+Volumes with standard names come first, then DICOM, other volumes, label files, and last guide points.
+"""
+
+from collections.abc import Sequence
+
+from monai_cmr_moco.io import names
+from monai_cmr_moco.io.candidate import Findings
+from monai_cmr_moco.io.choices import Choices
+from monai_cmr_moco.io.contour_planes import contour_planes
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.names import VolumeName
+from monai_cmr_moco.io.volume_planes import VolumeFile, attach_labels, image_planes, label_planes
+from monai_cmr_moco.study import View
+
+
+def loose_planes(file: StudyFile, view: View, choices: Choices) -> Findings:
+    """The planes of a volume that is taken to be the images of ``view``, whatever its name."""
+    return image_planes([VolumeFile(file, VolumeName(view))], choices)
+
+
+def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool, only_view: View | None) -> Findings:
+    """The planes in ``files``, with the user's labels if they are asked for or if there are no images."""
+    found = Findings()
+    files = _not_left_out(files, choices, found)
+    volumes = _volumes(files, choices, found)
+    points = [file for file in files if is_guide_point_file(file.basename)]
+    others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
+
+    standard = {file.name.view for file in volumes if file.name.view and not file.name.is_labels}
+    standard_suffices = only_view in standard or ("sa" in standard and len(standard) > 1)
+    if only_view in standard:
+        volumes = [file for file in volumes if file.name.view in (only_view, None)]
+    if others and not standard_suffices:
+        from monai_cmr_moco.io.dicom import find_cines  # pydicom is slow to import.
+
+        found.take(find_cines(others, choices))
+
+    labels = [file for file in volumes if file.is_labels(may_be_broken=standard_suffices or bool(found.planes))]
+    images = []
+    for file in (file for file in volumes if file not in labels):
+        if found.planes:
+            found.leave_out(file.file.name, "the DICOM files are used")
+        elif standard_suffices and not file.name.view and not choices.keeps(file.file.name):
+            found.leave_out(file.file.name, "the files with standard names are used")
+        else:
+            images.append(file)
+    if images:
+        found.take(image_planes(images, choices))
+
+    if points and not labels and (use_labels or not found.planes):
+        found.take(contour_planes(points, choices))
+    elif not found.planes:
+        found.take(label_planes(labels, choices))
+    elif use_labels:
+        attach_labels(found, labels, choices)
+    found.label_files = [*(file.file for file in labels), *points]
+    return found
+
+
+def _not_left_out(files: Sequence[StudyFile], choices: Choices, found: Findings) -> list[StudyFile]:
+    kept = []
+    for file in files:
+        if not choices.leaves_out(file.name):
+            kept.append(file)
+        else:
+            is_whole_folder = file.folder and choices.leaves_out(f"{file.folder}/")
+            found.leave_out_by_choice(file.folder if is_whole_folder else file.name)
+    return kept
+
+
+def _volumes(files: Sequence[StudyFile], choices: Choices, found: Findings) -> list[VolumeFile]:
+    """The volumes whose names do not rule them out."""
+    volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files if names.is_volume(file.name)]
+    at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
+    kept = []
+    for file in volumes:
+        source = file.file.name
+        reason = None if file.name.view else names.other_kind(names.volume_stem(source))
+        if file.file.folder and (file.name.view, file.name.is_labels) in at_top:
+            reason = "in a subfolder, while the study's own folder has that view"
+        if reason and not choices.keeps(source):
+            found.leave_out(source, reason)
+        else:
+            kept.append(file)
+    return kept
