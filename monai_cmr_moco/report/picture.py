@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from textwrap import wrap
+from unicodedata import combining, normalize
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -38,7 +39,7 @@ def write_picture(aligned: AlignedStudy, path: Path, figures: Mapping[str, float
     }
     pairs = panel_pairs(aligned)
     width = _LEFT + len(pairs) * (SIZE + _GAP)
-    concerns = wrap("; ".join(aligned.concerns), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
+    concerns = wrap(_printable("; ".join(aligned.concerns)), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
     top = 74 + len(concerns) * _LINE
     picture = Image.new("RGB", (width, top + 2 * (SIZE + _GAP) + 30), _BACKGROUND)
     draw = ImageDraw.Draw(picture)
@@ -46,7 +47,7 @@ def write_picture(aligned: AlignedStudy, path: Path, figures: Mapping[str, float
 
     verdict, colour = ("Needs review", FLAGGED_COLOUR) if concerns else ("Aligned", LONG_AXIS_COLOUR)
     draw.text((14, 12), verdict, colour, large)
-    draw.text((34 + large.getlength(verdict), 12), " ".join(aligned.study.name.split()), _TEXT, large)
+    draw.text((34 + large.getlength(verdict), 12), _printable(aligned.study.name), _TEXT, large)
     for number, line in enumerate(concerns):
         draw.text((14, 46 + number * _LINE), line, FLAGGED_COLOUR, small)
     for row, state in enumerate(("before", "after")):
@@ -67,6 +68,12 @@ def write_picture(aligned: AlignedStudy, path: Path, figures: Mapping[str, float
         draw.text((x, picture.height - 27), words, colour, small)
         x += small.getlength(words)
     picture.save(path, "PNG", compress_level=1)
+
+
+def _printable(text: str) -> str:
+    """One line of ASCII, which is all that Pillow's own font has."""
+    letters = "".join(letter for letter in normalize("NFKD", text) if not combining(letter))
+    return " ".join(letters.split()).encode("ascii", errors="replace").decode()
 
 
 def _drawn(panel: Panel) -> Image.Image:

@@ -104,7 +104,7 @@ def long_axis(sheets: Sequence[Sheet]) -> tuple[Floats, Floats, float]:
     pool, wall = (np.concatenate([sheet.points(label) for sheet in sheets]) for label in (BLOOD_POOL, MYOCARDIUM))
     points = np.concatenate([pool, wall])
     # Myocardium closes the apex and not the base, so the blood pool's centre lies nearer the base.
-    up = -normal if (pool.mean(0) - points.mean(0)) @ normal < 0 else normal
+    up = -normal if (pool - points.mean(0)).sum(0) @ normal < 0 else normal
     centre = np.median(points, axis=0)
     heights = (points - centre) @ up
     low, high = np.percentile(heights, [0.1, 99.9])

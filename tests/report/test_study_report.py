@@ -91,6 +91,26 @@ def test_the_picture_marks_the_plane_to_look_at(doubtful, tmp_path):
     assert flagged[-300:].sum() > 100
 
 
+ODDITIES = {
+    "no myocardium": lambda sections: [replace(one, labels=one.labels % 2) for one in sections],
+    "an empty view": lambda sections: [*sections[:-1], replace(sections[-1], labels=0 * sections[-1].labels)],
+    "a view parallel to the stack": lambda sections: [*sections[:-1], replace(sections[3], view="4ch")],
+    "a slice across the stack": lambda sections: [replace(sections[-1], view="sa"), *sections[1:]],
+    "blank images": lambda sections: [replace(one, image=0 * one.image) for one in sections],
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_study_that_went_wrong_can_still_be_looked_at(aligned, tmp_path, oddity):
+    odd = replace(aligned, sections=ODDITIES[oddity](aligned.sections))
+    write_picture(odd, tmp_path / "picture.png", FIGURES)
+    write_report(odd, FIGURES, None, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("<svg") == 10
+    assert not re.search(r"[ ,\[](nan|inf)", page, re.IGNORECASE)
+
+
 def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path):
     write_report(aligned, FIGURES, None, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
