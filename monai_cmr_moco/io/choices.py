@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.io.names import volume_stem
+from monai_cmr_moco.io.names import is_volume, volume_stem
 from monai_cmr_moco.study import VIEWS, View
 
 
@@ -57,10 +57,16 @@ class Choices:
 
 def matches(pattern: str, source: str) -> bool:
     """Whether the user's ``pattern`` names ``source``, or the series or folder that it is part of."""
-    pattern = pattern.strip().replace("\\", "/").rstrip("/")
-    pattern, source = (text.removeprefix("series ").removeprefix("slice ") for text in (pattern, source))
-    names = (source, source.partition("#")[0], source.rpartition("/")[2], volume_stem(source))
-    return source.startswith(f"{pattern}/") or any(name == pattern or fnmatchcase(name, pattern) for name in names)
+    pattern = pattern.strip().replace("\\", "/").removeprefix("series ").removeprefix("slice ")
+    if source.startswith(("series ", "slice ")) and "." not in source and "/" not in source:
+        number = source.partition(" ")[2]
+        names = [number, number.partition("#")[0]]
+    elif pattern.isdecimal():  # It means a series, and DICOM files and folders have numbers of their own.
+        names = [volume_stem(source)] if is_volume(source) else []
+    else:
+        folders = [source[: end + 1] for end, character in enumerate(source) if character == "/"]
+        names = [source, source.rpartition("/")[2], volume_stem(source), *folders, *(name[:-1] for name in folders)]
+    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
 
 
 NO_CHOICES = Choices()

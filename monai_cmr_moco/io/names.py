@@ -34,6 +34,7 @@ _VIEW_WORDS: Final[dict[View, re.Pattern[str]]] = {
 }
 _STRESS_WORDS: Final = _any_word("stress", "dobu?(?:tamine?)?", "adeno(?:sine?)?", "regadenoson", "exercise")
 
+DERIVED: Final = "a derived series"
 LOCALISER: Final = "a localiser"
 FLOW: Final = "a flow series"
 TAGGING: Final = "a tagging series"
@@ -43,6 +44,7 @@ _KIND_WORDS: Final = {
     FLOW: _any_word("q?flow", "venc", "phase.?contrast", "pc"),
     TAGGING: _any_word("tag(?:s|ged|ging)?", "c?spamm", "grid", "dense"),
     LATE_ENHANCEMENT: _any_word("lge", "psir", "mde", "(?:late|delayed).?(?:gad[a-z]*|enh[a-z]*)", "look.?locker"),
+    DERIVED: _any_word("inline.?vf"),
     "a perfusion series": _any_word("perf(?:usion)?"),
     "a parametric map": _any_word("(?:sh)?molli", "t[12](?:star)?.?map(?:ping)?"),
 }

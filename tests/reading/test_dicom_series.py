@@ -25,6 +25,7 @@ def sources(study):
         ({"SeriesDescription": "cine_tagging_3sl_SAX_b1s"}, "tagging"),
         ({"Tagging": "GRID"}, "tagging"),
         ({"ScanningSequence": ["GR", "IR"]}, "late enhancement"),
+        ({"InversionTime": 280}, "late enhancement"),
         ({"SeriesDescription": "LGE_PSIR"}, "late enhancement"),
         ({"ImageType": ["DERIVED", "SECONDARY"]}, "derived"),
         ({"SeriesDescription": "CINE_segmented_SAX_InlineVF"}, "derived"),
@@ -39,6 +40,19 @@ def test_other_series_are_left_out_with_their_reason(series, attributes, reason,
     assert sources(study) == CLEAN
     assert list(reasons(study)) == ["series 20"]
     assert reason in reasons(study)["series 20"]
+
+
+def test_a_description_counts_on_a_plane_of_its_own_if_the_sequence_differs(series, tmp_path):
+    changed(series[6], SeriesDescription="tagging", EchoTime=4.1)
+    changed(series[7], SeriesDescription="tagging")
+    assert reasons(read(write_dicom(flat(series), tmp_path))) == {"series 7": "a tagging series"}
+
+
+def test_a_number_names_a_series_and_not_a_file_or_folder(series, tmp_path):
+    write_dicom(flat(series), tmp_path, lambda n, _: f"{n // 5}/{n % 5}")
+    study = read(tmp_path, leave_out=("2", "8/"))
+    assert sources(study) == CLEAN - {"series 2", "series 9"}
+    assert {len(plane.cine.frames) for plane in study.planes} == {5}
 
 
 def test_single_images_and_echoes_are_no_cines(series, tmp_path):
@@ -69,6 +83,11 @@ def test_a_second_acquisition_is_not_mixed_in(series, count, attributes, tmp_pat
 
 def test_one_odd_heartbeat_is_not_another_acquisition(series, tmp_path):
     changed(series[4], NominalInterval=450)
+    assert sources(read(write_dicom(flat(series), tmp_path))) == CLEAN
+
+
+def test_one_odd_uid_does_not_cost_a_slice(series, tmp_path):
+    series[4][0].FrameOfReferenceUID = "2.25.77"
     assert sources(read(write_dicom(flat(series), tmp_path))) == CLEAN
 
 
@@ -125,7 +144,7 @@ def test_one_view_is_enough_when_only_that_is_asked_for(series, tmp_path):
 
 
 def test_options_override_each_choice(series, tmp_path):
-    changed(series[6], SeriesDescription="flow")
+    changed(series[6], PhaseContrast="YES")
     changed(series[7], ImagePositionPatient=decimals([0, 0, 0]), ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
     study = read(write_dicom(flat(series), tmp_path), keep=("7",), views=(("series 8", "3ch"),), leave_out=("1",))
     assert [(plane.view, plane.source[7:]) for plane in study.planes] == [

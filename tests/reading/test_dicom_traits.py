@@ -106,7 +106,7 @@ def rows_and_columns_swapped(series):
 
 def misleading_descriptions(series):
     changed(flat(series[:6]), SeriesDescription="cine 4ch")
-    for images, description in zip(series[6:], ["cine SAX", "cine 2ch", "cine 2ch"], strict=True):
+    for images, description in zip(series[6:], ["cine SAX", "localizer", "cine 2ch"], strict=True):
         changed(images, SeriesDescription=description)
     return flat(series)
 

@@ -8,6 +8,7 @@ from statistics import mode
 from typing import cast
 
 from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.dicom import kinds
@@ -40,7 +41,8 @@ def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | N
         if header.series:
             owners = [plane for plane in found.planes if _is_of(plane, header.series)]
             # Single images at several positions are a localiser; at one, they may be what is left of a cine.
-            is_lost = not owners and header.kind is None and len(poses[header.series.uid]) <= 1
+            is_other = header.kind or names.other_kind(header.series.description) or len(poses[header.series.uid]) > 1
+            is_lost = not owners and not is_other
         else:
             owners = [plane for plane in incomplete if file.folder in {frame.file.folder for frame in _frames(plane)}]
             is_lost = file.folder not in folders or is_enhanced

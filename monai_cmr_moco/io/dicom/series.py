@@ -1,6 +1,5 @@
 """From DICOM files in any arrangement to the cine planes that they hold."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -19,6 +18,7 @@ from monai_cmr_moco.io.pose import pose_affine
 
 _NOT_A_CINE: Final = "not a cine, such as a localiser or late enhancement"
 _ENOUGH_FRAMES: Final = 8
+_SAME_ECHO_MS: Final = 0.3
 
 Group = tuple[str, list[Frame]]  # A plane's source, and its frames in any order.
 
@@ -97,29 +97,33 @@ def _is_same_pose(a: Pose, b: Pose) -> bool:
 
 def _reasons(groups: Sequence[Group]) -> list[str | None]:
     """Why each group is not used, if it is not."""
-    reasons = [frames[0].kind for _, frames in groups]
-    if not any(reason is None and len(frames) > 1 for reason, (_, frames) in zip(reasons, groups, strict=True)):
+    firsts, counts = [frames[0] for _, frames in groups], [len(frames) for _, frames in groups]
+    declared = [first.kind for first in firsts]
+    if not any(kind is None and count > 1 for kind, count in zip(declared, counts, strict=True)):
         # Where everything is derived, as in our own output, there is nothing that it could be confused with.
-        reasons = [None if reason == kinds.DERIVED else reason for reason in reasons]
-    counts = [len(frames) for reason, (_, frames) in zip(reasons, groups, strict=True) if not reason and frames[1:]]
-    fewest = max(2, min(_ENOUGH_FRAMES, median(counts) / 2)) if counts else 1
-    plain = [frames[0].pose for _, frames in groups if len(frames) >= fewest and not _is_inline_analysis(frames[0])]
-    flow = [frames[0] for _, frames in groups if frames[0].kind == names.FLOW]
-    for n, (_, frames) in enumerate(groups):
-        first = frames[0]
-        if reasons[n]:
-            continue
-        if len(frames) < fewest:
-            reasons[n] = _NOT_A_CINE
-        elif _is_inline_analysis(first) and any(_is_same_pose(first.pose, pose) for pose in plain):
-            reasons[n] = kinds.DERIVED
-        elif any(_is_twin(first, other) for other in flow):
-            reasons[n] = names.FLOW
-    return reasons
+        declared = [None if kind == names.DERIVED else kind for kind in declared]
+    lengths = [count for kind, count in zip(declared, counts, strict=True) if kind is None and count > 1]
+    fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
+    described = [names.other_kind(first.series.description) for first in firsts]
+    facts = list(zip(firsts, counts, declared, described, strict=True))
+    cines = [first for first, count, kind, hint in facts if count >= fewest and not (kind or hint)]
+    flow = [first for first in firsts if first.kind == names.FLOW]
+
+    def reason(first: Frame, count: int, kind: str | None, hint: str | None) -> str | None:
+        if kind or count < fewest:
+            return kind or hint or _NOT_A_CINE
+        if any(_is_twin(first, other) for other in flow):
+            return names.FLOW
+        return hint if hint and (count == 1 or not _passes_for_a_cine(first, cines)) else None
+
+    return [reason(*fact) for fact in facts]
 
 
-def _is_inline_analysis(frame: Frame) -> bool:
-    return bool(re.search("inline.?vf", frame.series.description, re.IGNORECASE))
+def _passes_for_a_cine(frame: Frame, cines: Sequence[Frame]) -> bool:
+    """Whether a series whose description says otherwise was acquired like the ``cines``, on a plane of its own."""
+    if any(_is_same_pose(frame.pose, cine.pose) for cine in cines):
+        return False
+    return not cines or any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
 
 
 def _is_twin(frame: Frame, other: Frame) -> bool:
@@ -128,9 +132,9 @@ def _is_twin(frame: Frame, other: Frame) -> bool:
 
 
 def _agreed(frames: Sequence[Frame], uid: str) -> str:
-    """A UID of the frames' series, or nothing if an anonymiser has given each file its own."""
-    values = {getattr(frame.series, uid) for frame in frames}
-    return values.pop() if len(values) == 1 else ""
+    """The UID that most of the frames state, or nothing if an anonymiser has given each file its own."""
+    ((value, count),) = Counter(getattr(frame.series, uid) for frame in frames).most_common(1)
+    return value if 2 * count > len(frames) else ""
 
 
 def _candidate(source: str, frames: Sequence[Frame], order: int) -> Candidate:
