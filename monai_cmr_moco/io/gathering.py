@@ -9,10 +9,11 @@ from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.contour_planes import contour_planes
+from monai_cmr_moco.io.dicom import find_cines
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volume_planes import VolumeFile, attach_labels, image_planes, label_planes
+from monai_cmr_moco.io.volume_planes import VolumeFile, attach_labels, image_planes, label_files, label_planes
 from monai_cmr_moco.study import View
 
 
@@ -34,11 +35,9 @@ def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool
     if only_view in standard:
         volumes = [file for file in volumes if file.name.view in (only_view, None)]
     if others and not standard_suffices:
-        from monai_cmr_moco.io.dicom import find_cines  # pydicom is slow to import.
-
         found.take(find_cines(others, choices))
 
-    labels = [file for file in volumes if file.is_labels(may_be_broken=standard_suffices or bool(found.planes))]
+    labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
     images = []
     for file in (file for file in volumes if file not in labels):
         if found.planes:

@@ -8,20 +8,18 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import mode
-from typing import TYPE_CHECKING, Final, TypeVar
+from typing import Final, TypeVar
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io import names
+from monai_cmr_moco.io.dicom.frames import Frame, read_header
 from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden, is_output_folder, study_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.pose import pose_affine
 from monai_cmr_moco.io.volume import Volume
-
-if TYPE_CHECKING:
-    from monai_cmr_moco.io.dicom import Frame
 
 T = TypeVar("T")
 
@@ -158,9 +156,7 @@ def are_studies(folder: Folder) -> bool:
     return _are_dicom_studies(glimpses) and not folder.volumes
 
 
-def _frames(files: Sequence[StudyFile]) -> "list[Frame]":
-    from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
-
+def _frames(files: Sequence[StudyFile]) -> list[Frame]:
     with suppress(StudyError):
         return [frame for file in files if (header := read_header(file)) for frame in header.frames]
     return []

@@ -33,13 +33,21 @@ class VolumeFile:
         self._volume = self._volume or Volume.open(self.file)
         return self._volume
 
-    def is_labels(self, may_be_broken: bool) -> bool:
-        """Whether it holds labels, by its name if that is a standard one and otherwise by its content."""
-        content = None
-        if not self.name.view:
+
+def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[VolumeFile]:
+    """The files that hold labels: by their name if that is a standard one, and otherwise by their content."""
+    verdicts: dict[VolumeFile, bool | None] = {file: file.name.is_labels for file in files}
+    for file in files:
+        if not file.name.view:
             with suppress(StudyError) if may_be_broken else nullcontext():
-                content = labels.holds_labels(self.volume)
-        return self.name.is_labels if content is None else content
+                verdicts[file] = labels.holds_labels(file.volume)
+    # Among label files, a blank one labels a slice beyond the ventricle.
+    blank_is_labels = any(verdicts.values())
+    return [
+        file
+        for file, verdict in verdicts.items()
+        if verdict or (verdict is None and (blank_is_labels or file.name.is_labels))
+    ]
 
 
 def image_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:

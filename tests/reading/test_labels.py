@@ -61,6 +61,13 @@ def test_a_slice_that_shows_too_little_takes_the_values_of_its_stack(simulated, 
     assert np.array_equal(pool, simulated.study.planes[1].labels.read([0]) == 1)
 
 
+def test_a_blank_file_among_label_files_is_no_image(simulated, tmp_path):
+    for n, plane in enumerate(simulated.study.planes):
+        labels, affine = as_volume([plane], labels=True)
+        write_nifti(tmp_path / f"{n}.nii", labels * (n != 5), affine)
+    assert [plane.cine for plane in read(tmp_path).planes] == [None] * 9
+
+
 def test_asking_for_labels_that_are_not_there_is_an_error(simulated, tmp_path):
     with pytest.raises(StudyError, match="no label files"):
         read(simulated.write(tmp_path), use_labels=True)
