@@ -1,6 +1,7 @@
 """The parts of inference.json: from a folder of studies to their label files."""
 
 import logging
+import os
 from collections.abc import Hashable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +20,8 @@ from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.io.writers import write_view
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
-from monai_cmr_moco.study import StudyLocation, View, label_name
+from monai_cmr_moco.staging import STATE_FOLDER
+from monai_cmr_moco.study import Study, StudyLocation, View, label_name
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,8 @@ def find_inputs(dataset_dir: object, loose_files: bool) -> list[StudyLocation]:
         _temporary_folders.append(TemporaryDirectory())
         folder = Path(_temporary_folders[-1].name, "demo")
         write_demo_study(folder)
+        for path in folder.iterdir():
+            os.utime(path, (0, 0))  # so that a second run knows it for the same study, and may replace its result
     if not folder.exists():
         raise MocoError(f"{folder} does not exist; give --dataset_dir a study or a folder of studies.")
     return io.find_studies([folder], loose_files=loose_files)
@@ -62,17 +66,24 @@ class Segmentation(LabellingEvaluator):
     def begin(self) -> None:
         self._inputs = {path.resolve() for location in self.dataset.data for path in location.paths}
 
+        if not any(self.output.glob("*")):
+            # Marked, so that an output folder inside the input is not read back as a part of it.
+            (self.output / STATE_FOLDER).mkdir(parents=True)
+
     def use(self, source: StudyLocation, planes: list[dict], labels: list[Tensor]) -> None:
-        folder, view = self.output / source.name, planes[0]["plane"].view
-        label_folders = {path.resolve().parent for path in planes[0]["study"].label_files}
-        holds_inputs = folder.resolve() in label_folders or any(p.resolve() in self._inputs for p in folder.glob("*"))
-        if folder.resolve() in self._inputs or holds_inputs:
-            raise StudyError(
-                f"{folder} holds input files; give an --output_dir outside the studies.", "output on input"
-            )
+        folder, stem = self.output / source.name, label_name(planes[0]["plane"].view)
+        self._check_destination(folder, stem, planes[0]["study"])
         if not any(each.any() for each in labels):
             raise StudyError(f"No left ventricle was found in {planes[0]['plane'].source}.", "no ventricle")
-        write_view(
-            [each["plane"] for each in planes], [each.cpu().numpy() for each in labels], folder, label_name(view)
-        )
-        log.info("%s: wrote %s to %s", source.name, label_name(view), folder)
+        write_view([each["plane"] for each in planes], [each.cpu().numpy() for each in labels], folder, stem)
+        log.info("%s: wrote %s to %s", source.name, stem, folder)
+
+    def _check_destination(self, folder: Path, stem: str, study: Study) -> None:
+        """Write among no inputs, and replace labels only where there is nothing else: that is an earlier run's."""
+        present = list(folder.glob("[!.]*"))
+        label_folders = {path.resolve().parent for path in study.label_files}
+        if any(path.resolve() in self._inputs for path in (folder, *present)) or folder.resolve() in label_folders:
+            raise StudyError(f"{folder} holds input files; give an --output_dir outside the studies.", "name taken")
+        names = [path.name for path in present]
+        if any(name.startswith(stem) for name in names) and not all(name.startswith("lv_") for name in names):
+            raise StudyError(f"{folder} holds {stem} among other files; give a new --output_dir.", "name taken")

@@ -43,8 +43,11 @@ def test_loose_files_are_studies_and_a_bad_one_costs_one_sentence(labelled, tmp_
 def test_without_overrides_the_demo_study_is_used(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     run("la_2ch_seg/configs/inference.json")
+    for _ in range(2):
+        run("moco/inference.json", outputs="shifts")
+    assert rows(tmp_path / "output" / "corrected" / "summary.csv")[0]["status"] == "ok"
     assert "demo study" in caplog.text
-    assert set(np.unique(voxels(tmp_path / "output" / "demo" / "lv_la_2ch.nii.gz"))) == {0, 1, 2}
+    assert set(np.unique(voxels(tmp_path / "output" / "labels" / "demo" / "lv_la_2ch.nii.gz"))) == {0, 1, 2}
 
 
 def test_mistakes_do_not_pass_silently(labelled, tmp_path):
@@ -65,7 +68,16 @@ def test_outputs_never_land_on_inputs(labelled, tmp_path, caplog):
         with refused("1 of 1 failed"):
             run("la_4ch_seg/inference.json", dataset_dir=inputs, output_dir=tmp_path)
     assert "holds input files" in caplog.text
+    with refused("1 of 1 failed"):  # nor on another study of the same name
+        run("la_4ch_seg/inference.json", dataset_dir=labelled / "subject0", output_dir=tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_a_second_run_replaces_the_first_and_does_not_read_it(labelled, tmp_path):
+    shutil.copytree(labelled / "subject0", tmp_path / "subject0")
+    for _ in range(2):
+        run("la_4ch_seg/inference.json", dataset_dir=tmp_path, output_dir=tmp_path / "out")
+    assert list(contents(tmp_path / "out")) == [tmp_path / "out" / "subject0" / "lv_la_4ch.nii.gz"]
 
 
 def test_a_copied_bundle_uses_its_own_weights(labelled, tmp_path, caplog):

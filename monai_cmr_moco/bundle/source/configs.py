@@ -175,7 +175,7 @@ def _inference(name: str, view: View) -> Config:
     reader = _make("bundle.inference.ReadView", view="@view", bundle_root="@bundle_root", device="@torch_device")
     return {
         **_common(name),
-        "output_dir": "output",
+        "output_dir": "output/labels",
         **_network(view, reader),
         "dataset": _dataset("$find_inputs(@dataset_dir, loose_files=True)"),
         **_labelling(name, "inference", "bundle.inference.Segmentation"),
@@ -325,7 +325,7 @@ def _correction() -> Config:
     }
     return {
         **_common(MOCO),
-        "output_dir": "output",
+        "output_dir": "output/corrected",
         **options,
         # The zoo requires these ids. The correction runs four networks, and has no single one of its own.
         "network_def": None,
