@@ -1,11 +1,11 @@
 """Running studies in this process, in workers on this machine, or on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from queue import SimpleQueue
-from typing import Final
+from typing import Any, Final
 
 import psutil
 
@@ -19,6 +19,8 @@ from monai_cmr_moco.study import StudyLocation
 WORKER_BYTES: Final = 1.5e9
 _CLUSTER_BACKLOG: Final = 4096  # enough to feed a large cluster, few enough for its scheduler
 
+Outcomes = Generator[Summary, None, None]
+
 _dask_worker_pool = WorkerPool()
 
 
@@ -31,7 +33,7 @@ def default_workers() -> int:
     return max(1, min(usable_cores(), int(psutil.virtual_memory().available / WORKER_BYTES)))
 
 
-def run_here(locations: Sequence[StudyLocation], results: Results, settings: Settings) -> Iterator[Summary]:
+def run_here(locations: Sequence[StudyLocation], results: Results, settings: Settings) -> Outcomes:
     from monai_cmr_moco.pipeline.job import correct_study  # imports torch, which a parent of workers does without
 
     for location in locations:
@@ -40,7 +42,7 @@ def run_here(locations: Sequence[StudyLocation], results: Results, settings: Set
 
 def run_in_workers(
     locations: Sequence[StudyLocation], results: Results, settings: Settings, timeout: float, workers: int
-) -> Iterator[Summary]:
+) -> Outcomes:
     workers = max(1, min(workers, len(locations)))
     pool = WorkerPool(threads=max(1, usable_cores() // workers))
     with ThreadPoolExecutor(workers) as executor:
@@ -57,7 +59,7 @@ def run_in_workers(
 
 def run_on_cluster(
     locations: Sequence[StudyLocation], results: Results, settings: Settings, timeout: float, scheduler: str
-) -> Iterator[Summary]:
+) -> Outcomes:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -69,7 +71,7 @@ def run_on_cluster(
 
     with client:
 
-        def submit(location: StudyLocation) -> Future:
+        def submit(location: StudyLocation) -> Any:  # Dask's own kind of future
             return client.submit(_correct_on_dask_worker, location, results, settings, timeout, pure=False)
 
         for location, job in _as_completed(submit, locations, _CLUSTER_BACKLOG):

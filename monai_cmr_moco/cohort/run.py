@@ -1,7 +1,8 @@
 """The Python call for the whole job."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Final
@@ -121,14 +122,14 @@ def correct_locations(
         )
     if workers is None:
         workers = 0 if len(locations) == 1 and timeout is None else execution.default_workers()
-    outcomes: Iterator[Summary]
     if scheduler:
         outcomes = execution.run_on_cluster(locations, results, settings, timeout or DEFAULT_TIMEOUT, scheduler)
     elif workers:
         outcomes = execution.run_in_workers(locations, results, settings, timeout or DEFAULT_TIMEOUT, workers)
     else:
         outcomes = execution.run_here(locations, results, settings)
-    by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
+    with closing(outcomes):  # which ends the workers, whatever interrupts the run
+        by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
     summarize(results.folder, pages=(results.folder / PAGE).exists() or _wants_page(settings, locations))
     return [by_name[location.name] for location in locations]
 

@@ -27,11 +27,12 @@ class Worker:
 
     def __init__(self, number: int, threads: int) -> None:
         self._ready = False
+        imports = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}  # just what this process sees
         self._process = subprocess.Popen(
             [sys.executable, "-m", "monai_cmr_moco.cohort.serve", str(number)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | imports | {"OMP_NUM_THREADS": str(threads)},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.writers import as_written
 from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
 from monai_cmr_moco.metrics.shape_model import Mesh, ShapeModel, fit_shape_model
@@ -31,7 +32,7 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
         "shift_mean_mm": lengths.mean().item(),
         "shift_max_mm": lengths.max().item(),
     }
-    mesh, notes = None, _notes(aligned)
+    mesh, notes = None, _notes(aligned, settings)
     if not settings.tables_only:
         figures["mcd_written_mm"] = mean_contour_distance(as_written(aligned))
         model = ShapeModel.load(settings.shape_model)
@@ -49,10 +50,12 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
                 "ssm_mass_before_g": fit_before.mass_g,
                 "ssm_mass_g": fit.mass_g,
             }
+    if unmeasured := not math.isfinite(figures["mcd_after_mm"]):
+        notes.append("the short-axis and long-axis contours do not meet, so the result cannot be checked")
     figures = {name: round(value, 3) for name, value in figures.items() if math.isfinite(value)}
     summary = summary_row(
         aligned.study.name,
-        "review" if aligned.concerns else "ok",
+        "review" if aligned.concerns or unmeasured else "ok",
         "; ".join(notes),
         planes=len(was_aligned),
         planes_aligned=sum(was_aligned),
@@ -62,6 +65,9 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
     return Assessment(summary, figures, mesh)
 
 
-def _notes(aligned: AlignedStudy) -> list[str]:
+def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
     repeats = [item for item in aligned.study.left_out if item.reason.startswith("repeated")]
-    return aligned.concerns + [f"left out {item.source}: {item.reason}" for item in repeats]
+    notes = aligned.concerns + [f"left out {item.source}: {item.reason}" for item in repeats]
+    if "dicom" in settings.outputs and not any(isinstance(plane.cine, DicomCine) for plane in aligned.study.planes):
+        notes.append("no DICOM was written, since the input is not DICOM")
+    return notes

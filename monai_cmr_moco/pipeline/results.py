@@ -61,18 +61,29 @@ class Results:
     @contextmanager
     def replacing(self, study: str) -> Iterator[Path]:
         """A folder to fill, which becomes the study's result if the block ends without an error."""
-        workspace = self.folder / STATE_FOLDER / "partial" / study
-        shutil.rmtree(workspace, ignore_errors=True)  # what a killed attempt left
-        new, old, place = workspace / uuid4().hex, workspace / "old", self.folder / study
+        place, workspace = self.folder / study, self.folder / STATE_FOLDER / "partial" / study
+        new, old = workspace / uuid4().hex, workspace / "old"
+        claim = new.with_suffix(".claim")
+
+        def clear_workspace() -> None:
+            if old.exists() and not place.exists():  # stopped between the two renames below
+                old.rename(place)
+            shutil.rmtree(workspace, ignore_errors=True)
+
+        clear_workspace()  # of what a killed attempt left
         new.mkdir(parents=True)
+        claim.touch()
         try:
             yield new
+            if not claim.exists():
+                raise StudyError(f"Another run took over {study}; start only one at a time.", "run twice at once")
             if place.exists():
                 self._keep_additions(study, new)
                 place.rename(old)
             new.rename(place)
         finally:
-            shutil.rmtree(workspace, ignore_errors=True)
+            if claim.exists():
+                clear_workspace()
 
     def note_failure(self, study: str, message: str, cause: str) -> Summary:
         summary = summary_row(study, "failed", message, cause=cause)

@@ -4,12 +4,12 @@ import torch
 
 from monai_cmr_moco.alignment import align
 from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.io import read_study
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_and_label
-from monai_cmr_moco.study import StudyLocation
+from monai_cmr_moco.study import VIEWS, Study, StudyLocation
 
 
 def resolve_device(name: str) -> torch.device:
@@ -32,5 +32,17 @@ def align_study(location: StudyLocation, settings: Settings) -> AlignedStudy:
     """Find a study's shifts, and write nothing."""
     study = read_study(location, settings.choices, use_labels=settings.use_labels)
     study, sections = select_and_label(study, segmenter_for(settings), settings.frames, settings.choices)
-    correction = align(sections, settings.method, in_plane_only=settings.in_plane_only)
+    try:
+        correction = align(sections, settings.method, in_plane_only=settings.in_plane_only)
+    except StudyError as error:  # the aligner knows no files
+        raise StudyError(f"{str(error).removesuffix('.')} ({_sources(study)}).", error.cause) from None
     return AlignedStudy(study, settings.frames, sections, correction)
+
+
+def _sources(study: Study) -> str:
+    """The file or series of each view, or the first and last of several."""
+    described = []
+    for view in VIEWS:
+        if sources := list(dict.fromkeys(plane.source for plane in study.of_view(view))):
+            described.append(sources[0] if len(sources) == 1 else f"{sources[0]} to {sources[-1]}")
+    return ", ".join(described)

@@ -70,7 +70,8 @@ class _Align(Transform):
         stacks = [Slices.of(label, name) for name, label in labels.items()]
         known = views_of(labels, views)
         frame_count = len(stacks[known.index("sa") if "sa" in known else 0].source)
-        sections, numbers, positions, normals = [], [], [], []
+        sections: list[Section] = []
+        numbers, positions, normals = [], [], []
         for name, stack, view in zip(labels, stacks, known, strict=True):
             pixels = self._ventricle(stack, frame_count, name)
             affines = stack.affines.to(pixels.device)

@@ -7,6 +7,7 @@ import pytest
 
 from monai_cmr_moco import MocoError, __version__, correct
 from monai_cmr_moco.pipeline import steps
+from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.simulation import simulate_study
 
 IMAGES = ["la_2ch.nii.gz", "la_3ch.nii.gz", "la_4ch.nii.gz", "sa.nii.gz"]
@@ -122,6 +123,35 @@ def test_redoing_drops_old_outputs_but_keeps_the_users_files(labelled, out):
     (out / "patient/notes.txt").write_text("checked")
     correct(labelled, out, outputs="shifts")
     assert names_in(out / "patient") == ["notes.txt", *TABLES]
+
+
+def test_a_result_that_another_run_cut_into_never_appears(out):
+    results = Results(out)
+    first = results.replacing("patient")
+    folder = first.__enter__()
+    (folder / "early").touch()
+    with results.replacing("patient") as second:
+        (second / "whole").touch()
+    folder.mkdir(parents=True)
+    with pytest.raises(MocoError, match="Another run"):
+        first.__exit__(None, None, None)
+    assert names_in(out / "patient") == ["whole"]
+
+
+def test_says_when_no_dicom_can_be_written(labelled, out):
+    assert "not DICOM" in correct(labelled, out, outputs="dicom")[0]["message"]
+
+
+@pytest.mark.parametrize(("fault", "message"), [("blank", "No ventricle"), ("far away", "cross")])
+def test_an_unusable_stack_is_named(labelled, out, fault, message):
+    stack = nib.load(labelled / "lv_sa.nii.gz")
+    pixels, affine = stack.get_fdata() * (fault != "blank"), stack.affine.copy()
+    affine[:3, 3] += 300 * (fault == "far away")
+    nib.save(nib.Nifti1Image(pixels, affine), labelled / "lv_sa.nii.gz")
+    [row] = correct(labelled, out)
+    assert row["status"] == "failed"
+    assert message in row["message"]
+    assert "lv_sa.nii.gz" in row["message"]
 
 
 def test_a_failure_keeps_the_earlier_result(labelled, out):
