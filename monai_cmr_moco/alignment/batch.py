@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monai_cmr_moco.section import Section
+from monai_cmr_moco.study import BLOOD_POOL
 
 SMALLEST_VENTRICLE_MM2: Final = 30.0
+SMALLEST_CAVITY_MM2: Final = 100.0
 LARGEST_SHIFT_MM: Final = 30.0
 # Planes that meet at under 20° count as parallel: the line in which they cross is too ill-defined to use.
 PARALLEL_COSINE: Final = 0.94
@@ -98,10 +100,30 @@ class PlaneBatch:
         return self.axes.norm(dim=-2)
 
     @cached_property
+    def areas(self) -> Tensor:
+        """(S, P, 2): of the blood pool and of the myocardium in mm², each on the frame where it is largest."""
+        # With labels of 0, 1 and 2, the low bit is the blood pool and the high bit the myocardium.
+        bits = torch.stack([self.labels & BLOOD_POOL, self.labels >> 1], -3)
+        return bits.sum((-2, -1), dtype=torch.int32).amax(-2) * self.spacings.prod(-1, keepdim=True)
+
+    @property
     def has_ventricle(self) -> Tensor:
-        """(S, P): whether any frame holds more than a speck of label."""
-        pixels = self.labels.clamp(max=1).sum((-2, -1), dtype=torch.int32).amax(-1)
-        return pixels * self.spacings.prod(-1) >= SMALLEST_VENTRICLE_MM2
+        """(S, P): whether the plane holds more than a speck of label."""
+        return self.areas.sum(-1) >= SMALLEST_VENTRICLE_MM2
+
+    @property
+    def has_cavity(self) -> Tensor:
+        """(S, P): whether it cuts enough blood pool to be placed well, unlike a cap or a sliver at either end."""
+        return self.areas[..., 0] >= SMALLEST_CAVITY_MM2
+
+    @property
+    def has_wall(self) -> Tensor:
+        return self.areas[..., 1] > 0
+
+    @property
+    def view_has_wall(self) -> Tensor:
+        """(S, P): false where the labels leave out the myocardium, on a long-axis plane or on the whole stack."""
+        return self.has_wall | (self.short_axis & (self.has_wall & self.short_axis).any(1, keepdim=True))
 
     @cached_property
     def crossing(self) -> Tensor:

@@ -50,6 +50,22 @@ class Contours:
         """From each plane's middle to its points."""
         return self.points - self.middles[..., None, None, :]
 
+    @property
+    def is_open(self) -> Tensor:
+        """(S,): whether any view shows the valves, and so tells base from apex."""
+        return self.on_valve.flatten(1).any(1)
+
+    @property
+    def closed(self) -> Tensor:
+        """(S, frames, P): whether the epicardium goes all the way round."""
+        return self.on_wall[..., EPICARDIUM, :].all(-1)
+
+    @property
+    def radii(self) -> Tensor:
+        """(S, frames, P): the epicardium's mean distance from the middle, or 0 if there is none."""
+        distances = self.arms[..., EPICARDIUM, :, :].norm(dim=-1, keepdim=True)
+        return masked_mean(distances, self.on_wall[..., EPICARDIUM, :])[..., 0, 0]
+
     def thinned(self, count: int) -> "Contours":
         """``count`` points on each border, each the mean of its neighbours, which evens out the pixels' steps."""
         on_wall = self.on_wall.unflatten(-1, (count, -1))
@@ -68,7 +84,7 @@ def find_contours(batch: PlaneBatch) -> Contours:
     """The contours of every plane and frame."""
     labels = batch.labels.transpose(1, 2)
     masks = torch.stack([(labels == BLOOD_POOL).view(torch.uint8), labels.clamp(max=1)], 3).float()
-    pixel_middles = _middles(masks[:, :, :, EPICARDIUM], batch.spacings[:, None].float())
+    pixel_middles = _middles(masks, batch.spacings[:, None].float())
     middles = batch.origins[:, None] + (batch.axes[:, None] * pixel_middles[..., None, :]).sum(-1)
     rays = _rays(batch.normals)
     pixel_rays = (rays @ batch.inverses[..., :2, :3].mT).float()
@@ -87,7 +103,7 @@ def find_contours(batch: PlaneBatch) -> Contours:
     # Myocardium with no blood pool inside it is the apex, or else a sliver of the base's rim.
     walled = (thickness > THINNEST_WALL_MM) & ((radii[..., ENDOCARDIUM, :] > SMALLEST_RADIUS_MM) | ~basal)
     # Labels of the blood pool alone still have an endocardium.
-    pool_only = ~walled.any(-1, keepdim=True) & ~(basal & batch.short_axis[:, None, :, None])
+    pool_only = ~batch.view_has_wall[:, None, :, None]
     on_wall = torch.stack([walled | pool_only, ~_cut_ends(thickness, walled)], -2) & usable
     return Contours(
         middles=middles,
@@ -99,14 +115,15 @@ def find_contours(batch: PlaneBatch) -> Contours:
 
 
 def _middles(masks: Tensor, spacings: Tensor) -> Tensor:
-    """The centroid (..., 2) of each mask in pixels, weighted by the mask's local density to discount stray blobs."""
+    """A centroid (..., 2) in pixels that favours the blood pool, and the labels' bulk over any stray blob."""
+    pool, labelled = masks.unbind(-3)
     indices = [torch.arange(size, device=masks.device, dtype=masks.dtype) for size in masks.shape[-2:]]
     exponents = (spacings / MIDDLE_BLUR_MM).square() / -2
     rows, columns = (
         ((index[:, None] - index).square() * exponents[..., axis, None, None]).clamp(min=-20).exp()
         for axis, index in enumerate(indices)
     )
-    weights = (rows @ masks @ columns * masks).square().square()
+    weights = (rows @ labelled @ columns).square().square() * torch.add(labelled, pool, alpha=4)
     moments = torch.stack([weights.sum(-1) @ indices[0], weights.sum(-2) @ indices[1]], -1)
     return moments / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
 
@@ -121,7 +138,7 @@ def _rays(normals: Tensor) -> Tensor:
 
 
 def _radii(masks: Tensor, middles: Tensor, rays: Tensor, length: float) -> Tensor:
-    """How far (S, frames, P, 2, RAYS) each ray runs to the last of the blood pool, and to the first background."""
+    """How far (S, frames, P, 2, RAYS) each ray runs to the last of the blood pool, and to the outside of the wall."""
     count = math.ceil(length / STEP_MM) + 3
     steps = torch.arange(count, device=masks.device, dtype=masks.dtype)[:, None]
     scale = 2 / masks.new_tensor(masks.shape[-2:])
@@ -130,10 +147,17 @@ def _radii(masks: Tensor, middles: Tensor, rays: Tensor, length: float) -> Tenso
     grid = torch.addcmul(starts, steps, strides).view(-1, count, RAYS, 2)
     profiles = grid_sample(masks.flatten(0, 2), grid, align_corners=False)
 
-    inside = profiles.round()
-    joined = inside[:, EPICARDIUM].cumprod(1)
-    last_of_pool = (inside[:, ENDOCARDIUM] * joined * (steps + 1)).amax(1)
-    first_outside = torch.stack([last_of_pool, joined.sum(1)], 1)
+    def first(found: Tensor) -> Tensor:
+        return count - (found * (count - steps)).amax(1, keepdim=True)
+
+    # Background ends a ray only past the wall, so holes in the blood pool do not; a ray with no wall ends at a valve.
+    pool, labelled = profiles.round().unbind(1)
+    wall = first(labelled - pool)
+    start = torch.where(wall < count, wall, first(labelled))
+    end = first((1 - labelled) * (steps - start).clamp(0, 1))
+    past_pool = (pool * (end - steps).clamp(0, 1) * (steps + 1)).amax(1, keepdim=True)
+    detached = (wall > past_pool + 1) | (start == count)
+    first_outside = torch.cat([past_pool, torch.where(detached, past_pool, end)], 1)
     # The area under the profile around a border places it more finely than the crossing of one half does.
     around = first_outside.long()[:, :, None] + torch.arange(-2, 2, device=masks.device)[:, None]
     area = profiles.gather(2, around.clamp(0, count - 1)).sum(2)

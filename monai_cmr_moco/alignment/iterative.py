@@ -1,6 +1,6 @@
 """The paper's registration (Sinclair et al. 2017, Eq. 2-5): each plane in turn, to the others held still."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -11,9 +11,13 @@ from torch.nn.functional import grid_sample, normalize, pad
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.intersection import Intersection, trace
 from monai_cmr_moco.alignment.similarity import nmi_slope, ssd_slope
+from monai_cmr_moco.section import Section
 
 Slope = Callable[[Tensor, Tensor, Tensor], Tensor]
 
+# Around the labels: room for the largest shift, and the tissue that moves with the heart but not the chest wall.
+LABEL_MARGIN_MM: Final = 25.0
+IMAGE_MARGIN_MM: Final = 20.0
 SSD_SWEEPS: Final = 20
 NMI_SWEEPS: Final = 5
 FIRST_STEP_MM: Final = 1.5
@@ -21,13 +25,15 @@ LAST_STEP_PIXELS: Final = 0.2
 MOST_STEPS: Final = 20
 
 
-def register_labels(batch: PlaneBatch, crossing: Tensor) -> Tensor:
-    """The shifts (S, P, 3) by the sum of squared differences of labels. ``crossing`` (S, P, P) says which pairs count."""
+def register_labels(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
+    """The shifts (S, P, 3) by the sum of squared differences of labels, over the pairs of ``crossing`` (S, P, P)."""
+    batch = PlaneBatch.of(studies, LABEL_MARGIN_MM)
     return _sweep(batch, batch.labels.float(), crossing, ssd_slope, SSD_SWEEPS)
 
 
-def register_images(batch: PlaneBatch, crossing: Tensor) -> Tensor:
+def register_images(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
     """The shifts (S, P, 3) by normalised mutual information of the intensities around the heart."""
+    batch = PlaneBatch.of(studies, IMAGE_MARGIN_MM, with_images=True)
     assert batch.images is not None
     inside = [torch.arange(size, device=crossing.device) < batch.sizes[..., axis, None] for axis, size in
               enumerate(batch.images.shape[-2:])]  # fmt: skip
@@ -68,7 +74,7 @@ def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, slope: Slope, mo
     strides = batch.axes @ directions
     first_steps = FIRST_STEP_MM / batch.spacings.mean(-1, keepdim=True)
 
-    affines, inverses = batch.affines.clone(), torch.linalg.inv(batch.affines)[..., :3, :]
+    affines, inverses = batch.affines.clone(), batch.inverses[..., :3, :]
     totals = torch.zeros_like(lines)
     visited = [totals.clone()]
     running = torch.ones_like(studies, dtype=torch.bool)

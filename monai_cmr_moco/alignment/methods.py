@@ -10,6 +10,8 @@ from torch import Tensor
 from monai_cmr_moco.alignment import iterative, joint
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import find_contours
+from monai_cmr_moco.alignment.screening import mislabelled_slices
+from monai_cmr_moco.alignment.review import review
 from monai_cmr_moco.correction import Correction, PlaneStatus
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.section import Section
@@ -17,8 +19,7 @@ from monai_cmr_moco.section import Section
 Method = Literal["joint", "ssd", "nmi"]
 METHODS: Final[tuple[Method, ...]] = get_args(Method)
 
-# Around the labels: room for the largest shift, or for the tissue that moves with the heart but not the chest wall.
-_MARGINS_MM: Final = {"joint": 0.0, "ssd": 25.0, "nmi": 20.0}
+_CONTOUR_POINTS: Final = 32
 
 
 def align(sections: Sequence[Section], method: str = "joint", *, in_plane_only: bool = False) -> Correction:
@@ -59,22 +60,29 @@ def align_studies(
 
 
 def _align_batch(studies: Sequence[Sequence[Section]], method: str, in_plane_only: bool) -> list[Correction]:
-    batch = PlaneBatch.of(studies, _MARGINS_MM[method], with_images=method == "nmi")
+    batch = PlaneBatch.of(studies)
     _check_anatomy(batch)
-    aligned = batch.crossing.any(-1)
+    contours = find_contours(batch).thinned(_CONTOUR_POINTS)
+    has_ventricle = batch.has_ventricle
+    if method == "joint":
+        has_ventricle = has_ventricle & ~mislabelled_slices(batch, contours)
+    aligned = has_ventricle & batch.crossing.any(-1)
+    contours = contours.of_planes(aligned)
+
     covariances = None
     if method == "joint":
-        shifts, covariances = joint.solve(batch, find_contours(batch), aligned, in_plane_only)
-        covariances[~aligned] = torch.nan
+        shifts, covariances = joint.solve(batch, contours, aligned, in_plane_only)
     else:
         register = iterative.register_labels if method == "ssd" else iterative.register_images
-        shifts = register(batch, batch.crossing)
-    statuses = _statuses(batch.has_ventricle, aligned)
+        shifts = register(studies, batch.crossing)
+    concerns = review(batch, contours, aligned, shifts, covariances, in_plane_only or method != "joint")
+    statuses = _statuses(has_ventricle, aligned)
     return [
         Correction(
             shifts=shifts[number, : len(sections)],
             statuses=statuses[number][: len(sections)],
             covariances=None if covariances is None else covariances[number, : len(sections)],
+            concerns=concerns[number],
         )
         for number, sections in enumerate(studies)
     ]

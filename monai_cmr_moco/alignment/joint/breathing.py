@@ -25,6 +25,10 @@ FIRST_DEPTH_MM: Final = 6.0
 LEAST_DEPTH_MM: Final = 0.3
 # Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
 SCHEDULES: Final = ((1, 0, 0.0), (2, 0, -1.0), (2, 1, -1.0), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5))
+# A shift beyond this squared distance under the prior is an odd breath, which says little about the others.
+ODD_BREATH: Final = 6.0
+# The prior is learnt from a dozen planes, so the uncertainty that rests on it counts this much again.
+PRIOR_DOUBT: Final = 1.5
 CORRELATION_WITHIN_HOLD: Final = 0.997
 
 
@@ -54,6 +58,7 @@ class BreathingPrior:
         direction = normalize(long_axis.new_tensor(USUAL_DIRECTION), dim=0)
         self._usual_shape = torch.outer(direction, direction) + SCATTER**2 * torch.eye(3).to(direction)
         self._shape = self._usual_shape.expand(len(used), 1, 3, 3)
+        self._sizes = torch.ones_like(self._used)
         self._variance = long_axis.new_full((len(used), 1, 1, 1), FIRST_DEPTH_MM**2)
 
     def posterior(self, precision: Tensor, pull: Tensor, *, learn: bool, all_schedules: bool) -> Posterior:
@@ -64,7 +69,8 @@ class BreathingPrior:
             all_schedules: Average over the schedules by their evidence. Otherwise every slice has its own hold.
         """
         schedules = slice(None if all_schedules else 1)
-        unmixing, precision, pull = self._unmixing[:, schedules], precision[:, None], pull[:, None]
+        unmixing = self._unmixing[:, schedules] / (self._sizes * self._sizes.mT)
+        precision, pull = precision[:, None], pull[:, None]
         planes = unmixing.shape[-1]
         per_hold, log_volume = inverse_and_log_determinant(self._variance * self._shape)
         prior = kronecker(unmixing, per_hold)
@@ -81,7 +87,11 @@ class BreathingPrior:
             determined = (covariance * precision).sum((2, 3), keepdim=True)
             seen = self._variance * (mean.mT @ prior @ mean)
             self._variance = (seen + DEPTH_WEIGHT * LEAST_DEPTH_MM**2) / (determined + DEPTH_WEIGHT)
+            by_plane = mean.view(*mean.shape[:2], planes, 3)
+            surprise = (weights * (by_plane @ per_hold * by_plane).sum(-1, keepdim=True)).sum(1, keepdim=True)
+            self._sizes = (surprise / ODD_BREATH).clamp(min=1).sqrt()
         mean = (weights * mean).sum(1)
+        moments = moments + PRIOR_DOUBT * covariance @ prior @ covariance
         return Posterior(mean.view(-1, planes, 3), (weights * moments).sum(1) - mean @ mean.mT)
 
     def _learn_direction(self, moments: Tensor, unmixing: Tensor) -> None:

@@ -17,7 +17,7 @@ from monai_cmr_moco.alignment.joint.algebra import cholesky, inverse_triangle
 CORRELATION_MM: Final = 4.0
 # The shares of the error's variance that a whole contour has in common, and that each point has to itself.
 COMMON_SHARE: Final = 0.2
-OWN_SHARE: Final = 0.17
+OWN_SHARE: Final = 0.25
 # Rounding to pixels, and what is left of the level of noise when the labels are otherwise exact.
 ROUNDING_PIXELS: Final = 0.15
 ROUNDING_GAP_MM: Final = 0.35
@@ -27,10 +27,10 @@ NOISE_PER_GAP: Final = 1.15
 BASE_NOISE_MM: Final = 0.8
 BASE_DEPTH_MM: Final = 3.0
 # A breath also turns the heart, which no translation undoes (Shechter et al. 2004).
-RADIANS_PER_MM: Final = 0.0025
+RADIANS_PER_MM: Final = 0.004
 # How many standard deviations make a fault of one point, and of a stretch of this length.
-POINT_FAULT: Final = 2.0
-STRETCH_FAULT: Final = 1.8
+POINT_FAULT: Final = 3.0
+STRETCH_FAULT: Final = 1.5
 STRETCH_MM: Final = 15.0
 
 
@@ -98,7 +98,7 @@ class LabelNoise:
         heights = ((contours.points + shifts[:, None, :, None, None]) @ axis)[..., 0]
         rims = heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
         depths = masked_mean(rims, self._views[:, None])[..., None] - heights
-        is_open = contours.on_valve.flatten(1).any(1).view(-1, 1, 1, 1, 1)
+        is_open = contours.is_open.view(-1, 1, 1, 1, 1)
         return torch.maximum(torch.sigmoid(1 - depths / BASE_DEPTH_MM) * is_open, contours.on_valve)
 
 

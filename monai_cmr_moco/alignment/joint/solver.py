@@ -1,37 +1,33 @@
 """Gauss-Newton on the shifts, from a stiff surface and generous noise to a supple one and the study's own."""
 
-import math
 from typing import Final
 
 import torch
 from torch import Tensor
 
 from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
-from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
+from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.joint.algebra import block_diagonal
 from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior
 from monai_cmr_moco.alignment.joint.noise import LabelNoise, noise_level
 from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
 
-POINTS: Final = 32
 # The coarse passes assume these levels of noise in mm. The fine ones measure it.
-COARSE_LEVELS_MM: Final = (4.0, 2.0, 1.3, 1.0)
+COARSE_LEVELS_MM: Final = (4.0, 1.7, 1.0, 0.8)
 COARSE_NODES: Final = 30
+LEAST_WALLED: Final = 0.7
 FINE_PASSES: Final = 3
 FINE_NODES: Final = 110
 # The frames of a cine share their anatomy, and with it many of their errors.
 FRAME_CORRELATION: Final = 0.5
-# Allows for what the posterior takes as known: the normals, the level of noise, the faults and the way of breathing.
-COVARIANCE_INFLATION: Final = 1.5
-SMALLEST_ANCHOR_MM2: Final = 100.0
 
 
 def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bool) -> tuple[Tensor, Tensor]:
     """The shifts (S, P, 3) of the ``used`` (S, P) planes, and their covariances (S, P, 3, 3).
 
     Both are relative to the mean shift of the planes that show a cavity, so the study as a whole stays where it is.
+    A plane that is not used stays too. If it holds a label, its covariance is that of the breathing itself.
     """
-    contours = contours.of_planes(used).thinned(POINTS)
     noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
     identity = torch.eye(3).to(batch.normals)
     onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
@@ -43,6 +39,9 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     # Starting with the contours centred on each other, however far apart they were, leaves no wrong basin nearby.
     middles = contours.middles.mean(1)
     shifts = _apply(onto_planes, _centre(batch, used, contours.long_axis, middles) - middles)
+    # The middle of a slice that the base cuts open is not the ventricle's.
+    walled = contours.on_wall.any(3).float().mean((1, 3))
+    shifts *= (batch.long_axis | (walled > LEAST_WALLED))[..., None]
     guess = distances = None
     passes = len(COARSE_LEVELS_MM) + FINE_PASSES
     for number in range(passes):
@@ -61,20 +60,18 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
         shifts = _apply(freedom, posterior.mean)
         if number < passes - 1:
             distances, guess = problem.distances(fit.surface(shifts), shifts), fit.surface(shifts, stiff=fine)
-    return _about_the_mean(posterior, freedom, _anchors(contours, used), used)
+
+    # A cap or a sliver is too uncertain to move all the other planes.
+    anchors = used & batch.has_cavity
+    anchors = torch.where(anchors.any(1, keepdim=True), anchors, used)
+    shifts, covariances = _about_the_mean(posterior, freedom, anchors, used)
+    return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan)
 
 
 def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor) -> Tensor:
     """The ventricle's centre (S, 1, 3): on the stack's axis, level with the middles (S, P, 3) of the long-axis views."""
     of_stack, of_views = masked_mean(middles, batch.short_axis & used), masked_mean(middles, batch.long_axis & used)
     return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
-
-
-def _anchors(contours: Contours, used: Tensor) -> Tensor:
-    """The planes (S, P) that fix the study's position. A mere cap or sliver is too uncertain to move all the others."""
-    cavities = math.pi * contours.arms[..., ENDOCARDIUM, :, :].square().sum(-1).mean(-1).amax(1)
-    anchors = used & (cavities >= SMALLEST_ANCHOR_MM2)
-    return torch.where(anchors.any(1, keepdim=True), anchors, used)
 
 
 def _about_the_mean(posterior: Posterior, freedom: Tensor, anchors: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,10 +84,10 @@ def _about_the_mean(posterior: Posterior, freedom: Tensor, anchors: Tensor, used
     shares = anchors / anchors.sum(1, keepdim=True)
     centring = torch.eye(used.shape[1]).to(freedom) - shares[:, None]
     by_plane = posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
-    covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring) * COVARIANCE_INFLATION
+    covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
+    # What was inferred but not applied is a known part of the error.
     withheld = centring @ posterior.mean - shifts
-    covariances += withheld[..., None] * withheld[..., None, :]
-    return shifts, covariances.masked_fill(~used[..., None, None], torch.nan)
+    return shifts, covariances + withheld[..., None] * withheld[..., None, :]
 
 
 def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:

@@ -1,0 +1,122 @@
+"""Signs that a correction should not be trusted."""
+
+from typing import Final
+
+import torch
+from torch import Tensor
+
+from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
+from monai_cmr_moco.alignment.crossings import Crossings, find_crossings
+from monai_cmr_moco.correction import Concern
+
+# The gaps in mm that a sound plane stays under. A slice has few crossings, so its median is the less certain.
+VIEW_MEDIAN_GAP_MM: Final = 1.9
+VIEW_MEAN_GAP_MM: Final = 2.5
+SLICE_MEDIAN_GAP_MM: Final = 3.5
+GROSS_GAP_MM: Final = 6.0
+VALVE_GAP_MM: Final = 10.0
+# A view's walls should meet at least this share of the other planes' walls that reach it.
+LEAST_MET: Final = 0.5
+# The wall is this much thicker on one side of the crossings when it has contracted there.
+THICKENING_MM: Final = 2.5
+LEAST_BASE_TO_APEX: Final = 0.9
+LARGEST_BREATH_MM: Final = 28.0
+LARGEST_ERROR_MM: Final = 3.0
+# Shifts in whole pixels and within the plane leave wider gaps in a sound study.
+COARSE_METHOD_ALLOWANCE: Final = 1.5
+
+
+def review(
+    batch: PlaneBatch,
+    contours: Contours,
+    aligned: Tensor,
+    shifts: Tensor,
+    covariances: Tensor | None,
+    in_plane_only: bool,
+) -> list[tuple[Concern, ...]]:
+    """The concerns about each study, whose ``aligned`` (S, P) planes have moved by ``shifts`` (S, P, 3)."""
+    allowance = COARSE_METHOD_ALLOWANCE if in_plane_only else 1.0
+    crossings = find_crossings(batch, contours, shifts)
+    substantial = batch.has_cavity & aligned
+    apart = _walls_apart(batch, crossings, allowance) & substantial
+    contracted = apart & _contracted(crossings)
+    apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(crossings))
+    findings = {
+        "the planes seem to show different phases of the heartbeat": contracted,
+        "the views disagree on the ventricle": apart & ~contracted,
+        "the stack narrows toward the base, as if its slices were reversed": _reversed(batch, contours),
+        "a plane crosses no other at the ventricle": batch.has_cavity & ~batch.crossing.any(-1),
+        "a shift is too large for breathing": (shifts.norm(dim=-1) > LARGEST_BREATH_MM) & substantial,
+    }
+    if covariances is not None:
+        across = (batch.normals[..., None, :] @ covariances @ batch.normals[..., None])[..., 0, 0]
+        within = covariances.diagonal(dim1=-2, dim2=-1).sum(-1) - across
+        findings["slices change order"] = _overtaking(batch, contours, shifts, across, substantial)
+        findings["a plane's position is uncertain"] = (within > LARGEST_ERROR_MM**2) & substantial
+    return [
+        tuple(
+            Concern(reason, tuple(position for position, found in enumerate(planes) if found))
+            for reason, planes in zip(findings, study, strict=True)
+            if any(planes)
+        )
+        for study in torch.stack(list(findings.values()), 1).tolist()
+    ]
+
+
+def _by_plane(crossings: Crossings) -> Tensor:
+    """The gaps (S, P, N, 2) of each plane's endocardium and epicardium, NaN where there is none."""
+    gaps = crossings.gaps.masked_fill(~crossings.matched, torch.nan)
+    return gaps.transpose(1, 2).mT.flatten(2, 4)
+
+
+def _walls_apart(batch: PlaneBatch, crossings: Crossings, allowance: float) -> Tensor:
+    gaps = _by_plane(crossings).flatten(2).abs() / allowance
+    median, mean = gaps.nanmedian(-1).values, gaps.clamp(max=GROSS_GAP_MM).nanmean(-1)
+    views = batch.long_axis & ((median > VIEW_MEDIAN_GAP_MM) | (mean > VIEW_MEAN_GAP_MM))
+    return views | (batch.short_axis & (median > SLICE_MEDIAN_GAP_MM) & (gaps.isfinite().sum(-1) >= 4))
+
+
+def _contracted(crossings: Crossings) -> Tensor:
+    """Whether a plane's wall is thicker and its cavity smaller than the others show them, or the reverse."""
+    gaps = _by_plane(crossings)
+    cavity = gaps[..., ENDOCARDIUM].nanmedian(-1).values
+    wall = (gaps[..., EPICARDIUM] - gaps[..., ENDOCARDIUM]).nanmedian(-1).values
+    return -cavity.sign() * wall > THICKENING_MM
+
+
+def _unmet(crossings: Crossings) -> Tensor:
+    """Whether a plane's endocardium misses most of what crosses it, or meets nothing at all."""
+    offered = crossings.found[..., ENDOCARDIUM, :].sum((1, 2, 4))
+    return crossings.matched[..., ENDOCARDIUM, :].sum((1, 3, 4)) <= LEAST_MET * offered
+
+
+def _valves_apart(contours: Contours, shifts: Tensor, allowance: float) -> Tensor:
+    """Whether a view's valves lie far from the other views', so that they differ on the ventricle's length."""
+    on_valve = contours.on_valve[..., EPICARDIUM, :]
+    valves = masked_mean(contours.points[..., EPICARDIUM, :, :], on_valve)[..., 0, :] + shifts[:, None]
+    heights = (valves @ contours.long_axis[:, None, :, None]).masked_fill(~on_valve.any(-1, keepdim=True), torch.nan)
+    differences = (heights - heights.mT).nanmean(1).abs()
+    others = ~torch.eye(shifts.shape[1], dtype=torch.bool, device=shifts.device) & differences.isfinite()
+    return others.any(-1) & ((differences > VALVE_GAP_MM * allowance) | ~others).all(-1)
+
+
+def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
+    """All slices, if those toward the long-axis views' valves are much narrower than those toward their apex."""
+    radii, slices = contours.radii[:, 0, :, None], batch.short_axis & contours.closed[:, 0]
+    heights = contours.middles[:, 0] @ contours.long_axis[..., None]
+    basal = (heights > masked_mean(heights, slices))[..., 0]
+    ratio = masked_mean(radii, slices & basal) / masked_mean(radii, slices & ~basal)
+    return (
+        slices & (ratio[..., 0] < LEAST_BASE_TO_APEX) & (slices.sum(1, keepdim=True) >= 4) & contours.is_open[:, None]
+    )
+
+
+def _overtaking(batch: PlaneBatch, contours: Contours, shifts: Tensor, variances: Tensor, planes: Tensor) -> Tensor:
+    """The slices that pass another by more than twice their standard error along the normal."""
+    before = contours.middles[:, 0] @ contours.long_axis[..., None]
+    after = before + shifts @ contours.long_axis[..., None]
+    doubt = 2 * (variances[..., None] + variances[:, None]).sqrt()
+    slices = batch.short_axis & planes
+    passed = (before > before.mT + 1) & (after < after.mT - doubt) & slices[..., None] & slices[:, None]
+    return passed.any(1) | passed.any(2)
