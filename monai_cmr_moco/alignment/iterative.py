@@ -1,19 +1,17 @@
 """The paper's registration (Sinclair et al. 2017, Eq. 2-5): each plane in turn, to the others held still."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize, pad
+from torch.nn.functional import grid_sample, normalize, pad, threshold
 
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.intersection import Intersection, trace
-from monai_cmr_moco.alignment.similarity import nmi_slope, ssd_slope
+from monai_cmr_moco.alignment.similarity import Cost, NegativeMutualInformation, SquaredDifferences
 from monai_cmr_moco.section import Section
-
-Slope = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 # Around the labels: room for the largest shift, and the tissue that moves with the heart but not the chest wall.
 LABEL_MARGIN_MM: Final = 25.0
@@ -21,27 +19,29 @@ IMAGE_MARGIN_MM: Final = 20.0
 SSD_SWEEPS: Final = 20
 NMI_SWEEPS: Final = 5
 FIRST_STEP_MM: Final = 1.5
-LAST_STEP_PIXELS: Final = 0.2
+LAST_STEP_PIXELS: Final = 0.1
+# As a share of the cost: less than this is only rounding error.
+LEAST_GAIN: Final = 1e-4
 MOST_STEPS: Final = 20
 
 
 def register_labels(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
     """The shifts (S, P, 3) by the sum of squared differences of labels, over the pairs of ``crossing`` (S, P, P)."""
     batch = PlaneBatch.of(studies, LABEL_MARGIN_MM)
-    return _sweep(batch, batch.labels.float(), crossing, ssd_slope, SSD_SWEEPS)
+    return _sweep(batch, batch.labels.float(), crossing, SquaredDifferences, SSD_SWEEPS)
 
 
 def register_images(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
     """The shifts (S, P, 3) by normalised mutual information of the intensities around the heart."""
     batch = PlaneBatch.of(studies, IMAGE_MARGIN_MM, with_images=True)
     assert batch.images is not None
-    inside = [torch.arange(size, device=crossing.device) < batch.sizes[..., axis, None] for axis, size in
-              enumerate(batch.images.shape[-2:])]  # fmt: skip
+    rows, columns = (torch.arange(size, device=crossing.device) for size in batch.images.shape[-2:])
+    inside = rows < batch.sizes[..., :1], columns < batch.sizes[..., 1:]
     window = inside[0][..., None, :, None] & inside[1][..., None, None, :]
     pixels = batch.images.masked_fill(~window, torch.nan).flatten(2)
     low, high = pixels.nanquantile(pixels.new_tensor([0.01, 0.99]), dim=2)[..., None, None, None]
     scaled = ((batch.images - low) / (high - low)).nan_to_num(0).clamp(0, 1)
-    return _sweep(batch, scaled, crossing, nmi_slope, NMI_SWEEPS)
+    return _sweep(batch, scaled, crossing, NegativeMutualInformation, NMI_SWEEPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class _Turn:
     other_sizes: Tensor
 
 
-def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, slope: Slope, most_sweeps: int) -> Tensor:
+def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, measure: type[Cost], most_sweeps: int) -> Tensor:
     studies = torch.arange(len(pixels), device=pixels.device)[:, None]
     turns = _turns(batch, pixels, crossing)
     lines, held_to_line = _single_view_lines(batch, crossing)
@@ -88,7 +88,7 @@ def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, slope: Slope, mo
             to_others = (to_others[:, None] @ affines[own][:, :, None]).float()
             seen = trace(to_others, batch.sizes[own], turn.other_pixels, turn.other_sizes, max(pixels.shape[-2:]))
             step = first_steps[own] * (turn.moves & running)[..., None]
-            totals[own] += _descend(turn.fields, seen, directions[own], step, slope).round()
+            totals[own] += _descend(turn.fields, seen, directions[own], step, measure)
         # Eq. 3 ends the sweeps when nothing moved. Returning to any earlier state ends them too: it is a cycle.
         running &= ~(torch.stack(visited) == totals).flatten(2).all(2).any(0)[:, None]
         if not running.any():
@@ -138,25 +138,34 @@ def _single_view_lines(batch: PlaneBatch, crossing: Tensor) -> tuple[Tensor, Ten
     return normalize(torch.stack([-per_column, per_row], -1), dim=-1), batch.short_axis & ~several_views
 
 
-def _descend(fields: Tensor, seen: Intersection, directions: Tensor, step: Tensor, slope: Slope) -> Tensor:
-    """Gradient descent on each plane's translation (S, T, 2), halving its step whenever the gradient turns back."""
-    count = len(fields)
+def _descend(fields: Tensor, seen: Intersection, directions: Tensor, step: Tensor, measure: type[Cost]) -> Tensor:
+    """Each plane's translation (S, T, 2) by gradient descent, rounded to whole pixels.
+
+    The step is halved whenever the gradient turns back. A move that does not lower the cost once rounded is not made.
+    """
+    count, frames = len(fields), seen.values.shape[2]
+    cost = measure(seen.values.flatten(0, 1), seen.defined.view(count, 1, -1).float())
     directions, step = directions.flatten(0, 1).float(), step.reshape(count, 1, 1).float()
     scale = 2 / (fields.new_tensor(fields.shape[-2:]) - 1)
     grid = (seen.pixels.flatten(0, 1) * scale - 1).flip(-1)
     # Moving the plane forwards is sampling it further back.
     grid_per_move = -(directions.mT * scale).flip(-1)
-    reference, weights = seen.values.flatten(0, 1), seen.defined.view(count, 1, -1).float()
-    frames = reference.shape[1]
+
+    def sampled(move: Tensor, mode: str = "bilinear") -> tuple[Tensor, Tensor]:
+        found = grid_sample(fields, (grid + move @ grid_per_move)[:, None], mode, align_corners=True)[:, :, 0]
+        return found[:, :frames], found[:, frames:].view(count, 2, -1)
 
     move = heading = fields.new_zeros(count, 1, 2)
+    values, gradients = sampled(move)
+    unmoved = cost.value(values)
     for _ in range(MOST_STEPS):
-        sampled = grid_sample(fields, (grid + move @ grid_per_move)[:, None], align_corners=True)[:, :, 0]
-        slopes = slope(sampled[:, :frames], reference, weights).view(count, 1, -1)
-        downhill = normalize(slopes @ sampled[:, frames:].view(count, 2, -1).mT @ directions, dim=-1)
-        step = torch.where(downhill @ heading.mT > 0, step, step / 2) if heading is not move else step
-        step = step * (step > LAST_STEP_PIXELS / 2)
-        move, heading = torch.addcmul(move, step, downhill), downhill
+        downhill = normalize(cost.slope(values).view(count, 1, -1) @ gradients.mT @ directions, dim=-1)
+        step = torch.where(downhill @ heading.mT < 0, step / 2, step) * downhill.any(-1, keepdim=True)
+        step = threshold(step, LAST_STEP_PIXELS, 0)
         if not step.any():
             break
-    return move.view(*seen.defined.shape[:2], 2)
+        move, heading = torch.addcmul(move, step, downhill), downhill
+        values, gradients = sampled(move)
+    move = move.round()
+    gains = cost.value(sampled(move, "nearest")[0]) < unmoved - LEAST_GAIN * unmoved.abs()
+    return (move * gains).view(*seen.defined.shape[:2], 2)

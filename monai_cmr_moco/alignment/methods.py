@@ -12,7 +12,7 @@ from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import find_contours
 from monai_cmr_moco.alignment.screening import mislabelled_slices
 from monai_cmr_moco.alignment.review import review
-from monai_cmr_moco.correction import Correction, PlaneStatus
+from monai_cmr_moco.correction import Concern, Correction, PlaneStatus
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.section import Section
 
@@ -41,7 +41,6 @@ def align(sections: Sequence[Section], method: str = "joint", *, in_plane_only: 
     return align_studies([sections], method, in_plane_only=in_plane_only)[0]
 
 
-@torch.no_grad()
 def align_studies(
     studies: Sequence[Sequence[Section]], method: str = "joint", *, in_plane_only: bool = False
 ) -> list[Correction]:
@@ -60,6 +59,23 @@ def align_studies(
 
 
 def _align_batch(studies: Sequence[Sequence[Section]], method: str, in_plane_only: bool) -> list[Correction]:
+    shifts, covariances, statuses, concerns = _estimate(studies, method, in_plane_only)
+    # The copies are ordinary tensors, which callers may change in place or use in training.
+    return [
+        Correction(
+            shifts=shifts[number, : len(sections)].clone(),
+            statuses=statuses[number][: len(sections)],
+            covariances=None if covariances is None else covariances[number, : len(sections)].clone(),
+            concerns=concerns[number],
+        )
+        for number, sections in enumerate(studies)
+    ]
+
+
+@torch.inference_mode()
+def _estimate(
+    studies: Sequence[Sequence[Section]], method: str, in_plane_only: bool
+) -> tuple[Tensor, Tensor | None, list[tuple[PlaneStatus, ...]], list[tuple[Concern, ...]]]:
     batch = PlaneBatch.of(studies)
     _check_anatomy(batch)
     contours = find_contours(batch).thinned(_CONTOUR_POINTS)
@@ -76,16 +92,7 @@ def _align_batch(studies: Sequence[Sequence[Section]], method: str, in_plane_onl
         register = iterative.register_labels if method == "ssd" else iterative.register_images
         shifts = register(studies, batch.crossing)
     concerns = review(batch, contours, aligned, shifts, covariances, in_plane_only or method != "joint")
-    statuses = _statuses(has_ventricle, aligned)
-    return [
-        Correction(
-            shifts=shifts[number, : len(sections)],
-            statuses=statuses[number][: len(sections)],
-            covariances=None if covariances is None else covariances[number, : len(sections)],
-            concerns=concerns[number],
-        )
-        for number, sections in enumerate(studies)
-    ]
+    return shifts, covariances, _statuses(has_ventricle, aligned), concerns
 
 
 def _statuses(has_ventricle: Tensor, aligned: Tensor) -> list[tuple[PlaneStatus, ...]]:

@@ -41,7 +41,7 @@ def review(
     substantial = batch.has_cavity & aligned
     apart = _walls_apart(batch, crossings, allowance) & substantial
     contracted = apart & _contracted(crossings)
-    apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(crossings))
+    apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(batch, crossings))
     findings = {
         "the planes seem to show different phases of the heartbeat": contracted,
         "the views disagree on the ventricle": apart & ~contracted,
@@ -85,10 +85,13 @@ def _contracted(crossings: Crossings) -> Tensor:
     return -cavity.sign() * wall > THICKENING_MM
 
 
-def _unmet(crossings: Crossings) -> Tensor:
-    """Whether a plane's endocardium misses most of what crosses it, or meets nothing at all."""
-    offered = crossings.found[..., ENDOCARDIUM, :].sum((1, 2, 4))
-    return crossings.matched[..., ENDOCARDIUM, :].sum((1, 3, 4)) <= LEAST_MET * offered
+def _unmet(batch: PlaneBatch, crossings: Crossings) -> Tensor:
+    """Whether a plane's endocardium misses most of the slices' that cross it, or meets none at all."""
+    slices = batch.short_axis[:, None, :, None, None]
+    offered, met = (
+        (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
+    )
+    return met <= LEAST_MET * offered
 
 
 def _valves_apart(contours: Contours, shifts: Tensor, allowance: float) -> Tensor:

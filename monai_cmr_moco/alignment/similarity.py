@@ -1,11 +1,10 @@
 """The costs that plane-by-plane registration descends.
 
-Each takes a plane's own ``values`` and the other planes' ``reference``, both (planes, frames, N), with ``weights``
-(planes, 1, N) that are 1 where the reference is defined, and returns the cost's slope with respect to ``values``,
-up to a positive factor per plane.
+Each compares a plane's own ``values`` with the other planes' ``reference``, both (planes, frames, N), where
+``weights`` (planes, 1, N) is 1.
 """
 
-from typing import Final
+from typing import Final, Protocol
 
 import torch
 from torch import Tensor
@@ -14,29 +13,59 @@ from torch import Tensor
 BINS: Final = 12
 
 
-def ssd_slope(values: Tensor, reference: Tensor, weights: Tensor) -> Tensor:
+class Cost(Protocol):
+    def __init__(self, reference: Tensor, weights: Tensor) -> None: ...
+
+    def value(self, values: Tensor) -> Tensor:
+        """(planes, 1, 1)."""
+
+    def slope(self, values: Tensor) -> Tensor:
+        """With respect to each of the ``values``, up to a positive factor per plane."""
+
+
+class SquaredDifferences:
     """The sum of squared differences, the paper's Eq. 2."""
-    return (values - reference) * weights
+
+    def __init__(self, reference: Tensor, weights: Tensor) -> None:
+        self._reference, self._weights = reference.float(), weights
+
+    def value(self, values: Tensor) -> Tensor:
+        return self.slope(values).square().sum((1, 2), keepdim=True)
+
+    def slope(self, values: Tensor) -> Tensor:
+        return (values - self._reference) * self._weights
 
 
-def nmi_slope(values: Tensor, reference: Tensor, weights: Tensor) -> Tensor:
+class NegativeMutualInformation:
     """Minus the normalised mutual information (H(A) + H(B)) / H(A, B), of intensities from 0 to 1."""
-    own, own_slope = _parzen(values.flatten(1))
-    other = _parzen(reference.flatten(1))[0] * weights.expand_as(values).flatten(1)[..., None]
-    joint = own.mT @ other + 1e-6
-    joint = joint / joint.sum((1, 2), keepdim=True)
-    own_marginal, other_marginal = joint.sum(2, keepdim=True), joint.sum(1, keepdim=True)
-    nmi = (_entropy(own_marginal) + _entropy(other_marginal)) / _entropy(joint)
-    per_bin = own_marginal.log() - nmi * joint.log()
-    return ((own_slope @ per_bin) * other).sum(-1).view_as(values)
+
+    def __init__(self, reference: Tensor, weights: Tensor) -> None:
+        self._reference = _parzen(reference)[0] * weights.expand_as(reference).flatten(1)[..., None]
+
+    def value(self, values: Tensor) -> Tensor:
+        return -_normalised_information(self._joint(_parzen(values)[0]))
+
+    def slope(self, values: Tensor) -> Tensor:
+        shares, share_slopes = _parzen(values)
+        joint = self._joint(shares)
+        per_bin = joint.sum(2, keepdim=True).log() - _normalised_information(joint) * joint.log()
+        return (share_slopes @ per_bin * self._reference).sum(-1).view_as(values)
+
+    def _joint(self, shares: Tensor) -> Tensor:
+        counts = shares.mT @ self._reference + 1e-6
+        return counts / counts.sum((1, 2), keepdim=True)
 
 
 def _parzen(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Each value's share (..., BINS) in each bin under a Gaussian window, and the slope of that share."""
-    offsets = torch.arange(BINS, device=values.device) - values[..., None] * (BINS - 1)
-    shares = (-offsets.square()).softmax(-1)
+    """Each value's share (planes, frames * N, BINS) in each bin under a Gaussian window, and that share's slope."""
+    offsets = torch.arange(BINS, device=values.device) - values.flatten(1)[..., None] * (BINS - 1)
+    shares = (-offsets.square()).clamp(min=-30).softmax(-1)
     return shares, shares * (offsets - (shares * offsets).sum(-1, keepdim=True))
 
 
-def _entropy(histogram: Tensor) -> Tensor:
-    return torch.special.entr(histogram).sum((1, 2), keepdim=True)
+def _normalised_information(joint: Tensor) -> Tensor:
+    rows, columns, both = (
+        torch.special.entr(histogram).sum((1, 2), keepdim=True)
+        for histogram in (joint.sum(2, keepdim=True), joint.sum(1, keepdim=True), joint)
+    )
+    return (rows + columns) / both

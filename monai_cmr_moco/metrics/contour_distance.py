@@ -11,6 +11,7 @@ from monai_cmr_moco.alignment.crossings import find_crossings
 from monai_cmr_moco.section import Section
 
 
+@torch.inference_mode()
 def mean_contour_distance(sections: Sequence[Section]) -> float:
     """The mean distance in mm between the short-axis and long-axis endocardium, where their planes cross.
 

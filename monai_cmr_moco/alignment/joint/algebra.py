@@ -12,13 +12,9 @@ def cholesky(matrices: Tensor) -> Tensor:
 def inverse_and_log_determinant(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Of positive definite ``matrices`` (..., N, N)."""
     factors = cholesky(matrices)
-    halves = inverse_triangle(factors)
-    return halves.mT @ halves, 2 * factors.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-
-
-def inverse_triangle(factors: Tensor) -> Tensor:
     identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
-    return torch.linalg.solve_triangular(factors, identity, upper=False)
+    halves = torch.linalg.solve_triangular(factors, identity, upper=False)
+    return halves.mT @ halves, 2 * factors.diagonal(dim1=-2, dim2=-1).log().sum(-1)
 
 
 def block_diagonal(blocks: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ SCATTER: Final = 0.4
 # How many planes' worth of evidence the usual direction counts for, and the least depth is worth.
 DIRECTION_WEIGHT: Final = 6.0
 DEPTH_WEIGHT: Final = 2.0
-FIRST_DEPTH_MM: Final = 6.0
+FIRST_DEPTH_MM: Final = 8.0
 LEAST_DEPTH_MM: Final = 0.3
 # Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
 SCHEDULES: Final = ((1, 0, 0.0), (2, 0, -1.0), (2, 1, -1.0), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5))

@@ -12,7 +12,7 @@ from torch import Tensor
 from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
-from monai_cmr_moco.alignment.joint.algebra import cholesky, inverse_triangle
+from monai_cmr_moco.alignment.joint.algebra import cholesky
 
 CORRELATION_MM: Final = 4.0
 # The shares of the error's variance that a whole contour has in common, and that each point has to itself.
@@ -20,6 +20,8 @@ COMMON_SHARE: Final = 0.2
 OWN_SHARE: Final = 0.25
 # Rounding to pixels, and what is left of the level of noise when the labels are otherwise exact.
 ROUNDING_PIXELS: Final = 0.15
+# Finer labels have usually been resampled, and keep the steps of the pixels that they were drawn on.
+FINEST_PIXEL_MM: Final = 1.6
 ROUNDING_GAP_MM: Final = 0.35
 LEAST_NOISE_MM: Final = 0.15
 NOISE_PER_GAP: Final = 1.15
@@ -52,6 +54,7 @@ class LabelNoise:
         self._contours = contours
         self._arms = contours.arms
         self._used = (contours.on_wall | contours.on_valve).double()
+        self._selection = torch.diag_embed(self._used)
         alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
         self._together = self._used[..., None] * self._used[..., None, :] * alike
         squares = self._arms.square().sum(-1, keepdim=True)
@@ -59,7 +62,12 @@ class LabelNoise:
         self._nearby = (apart / (-2 * CORRELATION_MM**2)).clamp(min=-40).exp() * (1 - COMMON_SHARE)
         stretches = (apart / (-2 * STRETCH_MM**2)).exp() * self._together
         self._stretches = stretches / stretches.sum(-1, keepdim=True).clamp(min=1e-9)
-        self._rounding = (ROUNDING_PIXELS * batch.spacings.mean(-1)[:, None, :, None, None]).square() + 0.01
+        self._rounding = (
+            ROUNDING_PIXELS * batch.spacings.mean(-1).clamp(min=FINEST_PIXEL_MM)[:, None, :, None, None]
+        ).square() + 0.01
+        self._heights = (contours.points * contours.long_axis[:, None, None, None, None]).sum(-1)
+        self._rims = self._heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
+        self._is_open = contours.is_open.view(-1, 1, 1, 1, 1)
         self._views = batch.long_axis & contours.on_wall[:, :, :, ENDOCARDIUM].any(-1).any(1)
 
     def whitening(self, level: Tensor, distances: Tensor | None, normals: Tensor, shifts: Tensor) -> Tensor:
@@ -83,23 +91,19 @@ class LabelNoise:
             local.append(_excess(stretch, STRETCH_FAULT**2 * expected).sqrt())
 
         sizes = torch.stack([variance.sqrt().expand_as(self._used), *local], -1)
-        turns = (
-            torch.linalg.cross(self._arms, normals) * RADIANS_PER_MM * shifts.norm(dim=-1)[:, None, :, None, None, None]
-        )
-        covariance = sizes @ sizes.mT * self._nearby + turns @ turns.mT + COMMON_SHARE * variance[..., None]
-        covariance *= self._together
+        angles = RADIANS_PER_MM * shifts.norm(dim=-1)[:, None, :, None, None, None]
+        common = (COMMON_SHARE * variance).sqrt().expand_as(self._used)[..., None]
+        whole = torch.cat([torch.linalg.cross(self._arms, normals) * angles, common], -1)
+        covariance = (whole @ whole.mT).addcmul_(sizes @ sizes.mT, self._nearby).mul_(self._together)
         covariance.diagonal(dim1=-2, dim2=-1).add_(own)
-        return inverse_triangle(cholesky(covariance)) * self._used[..., None, :]
+        return torch.linalg.solve_triangular(cholesky(covariance), self._selection, upper=False)
 
     def _at_base(self, shifts: Tensor) -> Tensor:
         """From 0 to 1, (S, frames, P, 2, K): 1 on the valves and beyond where the long-axis views' walls end."""
-        contours = self._contours
-        axis = contours.long_axis[:, None, None, None, :, None]
-        heights = ((contours.points + shifts[:, None, :, None, None]) @ axis)[..., 0]
-        rims = heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
-        depths = masked_mean(rims, self._views[:, None])[..., None] - heights
-        is_open = contours.is_open.view(-1, 1, 1, 1, 1)
-        return torch.maximum(torch.sigmoid(1 - depths / BASE_DEPTH_MM) * is_open, contours.on_valve)
+        rises = (shifts @ self._contours.long_axis[..., None])[:, None]
+        base = masked_mean(self._rims + rises, self._views[:, None])
+        nearness = torch.sigmoid(1 + (self._heights + (rises - base)[..., None]) / BASE_DEPTH_MM)
+        return torch.maximum(nearness * self._is_open, self._contours.on_valve)
 
 
 def _excess(squares: Tensor, limit: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ from monai_cmr_moco.alignment.joint.noise import LabelNoise, noise_level
 from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
 
 # The coarse passes assume these levels of noise in mm. The fine ones measure it.
-COARSE_LEVELS_MM: Final = (4.0, 1.7, 1.0, 0.8)
+COARSE_LEVELS_MM: Final = (5.0, 3.0, 1.3, 0.8)
 COARSE_NODES: Final = 30
 LEAST_WALLED: Final = 0.7
-FINE_PASSES: Final = 3
+FINE_PASSES: Final = 2
 FINE_NODES: Final = 110
 # The frames of a cine share their anatomy, and with it many of their errors.
 FRAME_CORRELATION: Final = 0.5

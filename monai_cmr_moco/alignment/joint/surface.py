@@ -98,22 +98,26 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
     """Linearise about ``shifts`` (S, P, 3), with the normals of a ``guess``, or else those of an ellipsoid."""
     axis = contours.long_axis[:, None, None, None, None]
     points = contours.points + (shifts - centre)[:, None, :, None, None]
+    along = contours.long_axis[:, :, None] * contours.long_axis[:, None]
+    shortening = torch.eye(3).to(along) - (1 - 1 / ELONGATION) * along
 
     def shortened(vectors: Tensor) -> Tensor:
-        return vectors - (1 - 1 / ELONGATION) * axis * _dot(vectors, axis)
+        return (vectors.flatten(1, 4) @ shortening).view_as(vectors)
 
     spokes = shortened(points)
-    radii = spokes.norm(dim=-1, keepdim=True).clamp(min=1e-3)
+    radii = _dot(spokes, spokes).clamp(min=1e-6).sqrt()
     directions = spokes / radii
     bumps = basis.at(directions)
     gradients, valve_normals = directions, axis
     if guess is not None:
-        heights = (bumps if guess.basis is basis else guess.basis.at(directions)) * guess.walls[..., None, :]
-        slopes = heights @ (guess.basis.sharpness * guess.basis.nodes) / heights.sum(-1, keepdim=True).clamp(min=5)
+        walls = guess.walls[..., None]
+        weights = torch.cat([walls * guess.basis.sharpness * guess.basis.nodes, walls], -1)
+        moments = (bumps if guess.basis is basis else guess.basis.at(directions)) @ weights
+        slopes = moments[..., :3] / moments[..., 3:].clamp(min=5)
         gradients = directions - slopes + directions * _dot(slopes, directions)
         valve_normals = axis - VALVE_TILT_SD * guess.valve[..., None, 1:]
     gradients = shortened(gradients)
-    per_mm = 1 / gradients.norm(dim=-1, keepdim=True).clamp(min=1e-3)
+    per_mm = _dot(gradients, gradients).clamp(min=1e-6).rsqrt()
 
     on_valve = contours.on_valve[..., None]
     normals = torch.where(on_valve, valve_normals, gradients * per_mm)
@@ -166,4 +170,5 @@ class SurfaceFit:
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).sum(-1, keepdim=True)
+    # Summing a last axis of three is several times slower than this product.
+    return (first * second) @ first.new_ones(3, 1)
