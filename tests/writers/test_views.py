@@ -88,8 +88,8 @@ def test_cines_keep_their_grid_type_and_timing(study, out, dtype):
     for name in CINES:
         source, result = nib.load(study / name), nib.load(out / name)
         assert (result.shape, result.get_data_dtype().name) == (source.shape, source.get_data_dtype().name)
-        assert result.header.get_xyzt_units() == ("mm", "sec")
-        assert result.header.get_zooms()[3] == pytest.approx(0.0315)
+        assert result.header.get_xyzt_units() == ("mm", "msec")
+        assert result.header.get_zooms()[3] == 31.5
         shift = shifts[-1] if name == "la_4ch.nii.gz" else 0
         np.testing.assert_allclose(result.affine, geometry.translated(source.affine, shift), atol=1e-4)
         expected, found = source.get_fdata(), result.get_fdata()

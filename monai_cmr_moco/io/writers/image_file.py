@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import Final
@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.storage import LPS_TO_RAS
 
 CORRECTED_MARK: Final = "cmr-moco corrected"
+_TIME_UNIT_BITS = 0x38
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,13 @@ class Encoding:
         dtype: The type of the stored values.
         scaling: The slope and intercept that turn stored values into true ones.
         axes: For each of X, Y and Z, the file's own axis.
+        time_step: A NIfTI source's ``pixdim[4]`` and the code of its unit. Many tools read the one without the other.
     """
 
     dtype: np.dtype
     scaling: tuple[float, float] = (1.0, 0.0)
     axes: tuple[int, ...] = (0, 1, 2)
+    time_step: tuple[float, int] | None = field(default=None, compare=False)
 
     def stored(self, block: NDArray) -> NDArray:
         """True values (frames, X, Y, Z) as the file holds them: contiguous, with its first axis last."""
@@ -70,7 +74,7 @@ class ImageHeader:
 def image_writer(path: Path, header: ImageHeader) -> Iterator[Callable[[NDArray], None]]:
     """A function that appends frames (frames, X, Y, Z) to a NIfTI, NRRD or MetaImage file, as its name says."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.name.lower().endswith((".nii", ".nii.gz")):
+    if not _is_nifti(path.name):
         blocks: list[NDArray] = []
         yield lambda block: blocks.append(header.encoding.stored(block))
         _write_with_itk(path, header, np.concatenate(blocks))
@@ -89,6 +93,23 @@ def image_writer(path: Path, header: ImageHeader) -> Iterator[Callable[[NDArray]
         writing.result()
 
 
+def time_step_of(file: StudyFile) -> tuple[float, int] | None:
+    """A file's ``Encoding.time_step``, if it is a NIfTI file with a usable one."""
+    if not _is_nifti(file.name):
+        return None
+    with decoding(file), file.open() as stream:
+        unpacked = igzip.IGzipFile(fileobj=stream, mode="rb") if file.name.lower().endswith(".gz") else stream
+        start = unpacked.read(nib.Nifti2Header.sizeof_hdr)
+    version = nib.Nifti1Header if nib.Nifti1Header.may_contain_header(start) else nib.Nifti2Header
+    header = version(start[: version.sizeof_hdr], check=False)
+    step = float(header["pixdim"][4])
+    return (step, int(header["xyzt_units"]) & _TIME_UNIT_BITS) if 0 < step < 1e9 else None
+
+
+def _is_nifti(name: str) -> bool:
+    return name.lower().endswith((".nii", ".nii.gz"))
+
+
 def _open(path: Path) -> BufferedIOBase:
     return igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix.lower() == ".gz" else path.open("wb")
 
@@ -104,7 +125,10 @@ def _nifti_header(header: ImageHeader) -> bytes:
     # ITK takes the qform where the sform is not orthogonal.
     nifti.set_qform(encoding.in_file_order(_orthogonal(header.affine)), "scanner")
     nifti.set_xyzt_units("mm")
-    if header.frame_interval_ms and frame_count > 1:
+    if encoding.time_step and frame_count > 1:
+        nifti["pixdim"][4], unit = encoding.time_step
+        nifti["xyzt_units"] |= unit
+    elif header.frame_interval_ms and frame_count > 1:
         nifti.set_xyzt_units("mm", "sec")
         nifti["pixdim"][4] = header.frame_interval_ms / 1000
     nifti["descrip"] = CORRECTED_MARK if header.corrected else ""

@@ -11,7 +11,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader
+from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader, time_step_of
 from monai_cmr_moco.study import Cine, Plane
 
 # Small enough to keep memory flat and to overlap with compression, large enough to hide the overhead of each call.
@@ -44,12 +44,14 @@ class Stack:
     def header(self, affine: Floats, frame_count: int, encoding: Encoding) -> ImageHeader:
         """The header of a file on this stack's pixels. Only one with all frames has the cine's timing."""
         intervals = [plane.frame_interval_ms for plane in self.planes.values() if plane.frame_interval_ms]
-        interval = median(intervals) if intervals and frame_count == self.first.frame_count else None
+        interval = median(intervals) if intervals else None
+        if frame_count != self.first.frame_count:
+            encoding, interval = replace(encoding, time_step=None), None
         return ImageHeader(affine, (*self.first.shape, len(self.affines), frame_count), encoding, interval)
 
     def encoding(self, dtype: np.dtype) -> Encoding:
-        """For values of our own, in the source's order of axes."""
-        return Encoding(dtype, axes=encoding_of(self.volume).axes) if self.volume else Encoding(dtype)
+        """For values of our own, with the source's order of axes and unit of time."""
+        return replace(encoding_of(self.volume), dtype=dtype, scaling=(1.0, 0.0)) if self.volume else Encoding(dtype)
 
     def gather(self, pixels: Mapping[Plane, NDArray]) -> Iterator[NDArray]:
         """Blocks (frames, X, Y, Z) of each plane's ``pixels`` (frames, X, Y), with zeros for slices left out."""
@@ -108,7 +110,8 @@ def slice_affines(volume: Volume) -> list[Floats]:
 
 def encoding_of(volume: Volume) -> Encoding:
     """A file's own encoding. Time that it keeps on the third axis goes to the fourth, where every tool expects it."""
-    return Encoding(volume.dtype, volume.scaling, volume.axes[:3] if volume.axes[3] == 3 else (0, 1, 2))
+    axes = volume.axes[:3] if volume.axes[3] == 3 else (0, 1, 2)
+    return Encoding(volume.dtype, volume.scaling, axes, time_step_of(volume.file))
 
 
 def blocks_of(volume: Volume) -> Iterator[NDArray]:
