@@ -77,13 +77,15 @@ class NiftiFile:
         slope, intercept = header.get_slope_inter()
         affine, has_position = _pose(header)
         affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_BITS, 1.0)
+        step, unit = float(header["pixdim"][4]), int(header["xyzt_units"]) & _TIME_BITS
         return Layout(
             shape=(x, y, z, math.prod(further)),
             affine=affine,
             has_position=has_position,
             dtype=dtype,
             scaling=(slope or 1.0, intercept or 0.0),
-            frame_interval_ms=_frame_interval_ms(header) if math.prod(further) > 1 else None,
+            frame_interval_ms=_frame_interval_ms(step, unit) if math.prod(further) > 1 else None,
+            time_step=(step, unit) if 0 < step < 1e9 else None,
             description=header["descrip"].item().decode("latin-1"),
         )
 
@@ -120,8 +122,7 @@ def _pose(header: nib.Nifti1Header) -> tuple[Floats, bool]:
     return axes * [*spacing, 1.0], False
 
 
-def _frame_interval_ms(header: nib.Nifti1Header) -> float | None:
-    step, unit = float(header["pixdim"][4]), int(header["xyzt_units"]) & _TIME_BITS
+def _frame_interval_ms(step: float, unit: int) -> float | None:
     if not 0 < step < math.inf or step == 1:  # 1 is the default.
         return None
     if unit == 0:  # ukbb_cardiac writes seconds and no unit. No cine has frames under 1 ms or over 1 s apart.

@@ -23,6 +23,7 @@ class Layout:
         dtype: The type of the stored values.
         scaling: The slope and intercept that turn stored values into true ones.
         frame_interval_ms: The step along the fourth axis, where the file states it.
+        time_step: The same as NIfTI states it: ``pixdim[4]`` and the code of its unit.
         description: The header's free text.
     """
 
@@ -32,6 +33,7 @@ class Layout:
     dtype: np.dtype
     scaling: tuple[float, float] = (1.0, 0.0)
     frame_interval_ms: float | None = None
+    time_step: tuple[float, int] | None = None
     description: str = ""
 
 

@@ -33,6 +33,7 @@ class Volume:
         dtype: The type of the stored values.
         scaling: The slope and intercept from stored values to those that :meth:`read` returns.
         frame_interval_ms: The time between frames, where the file states it.
+        time_step: The same as NIfTI states it: ``pixdim[4]`` and the code of its unit.
         description: The header's free text, which may identify the patient.
     """
 
@@ -47,6 +48,7 @@ class Volume:
         self.dtype = layout.dtype.newbyteorder("=")
         self.scaling = layout.scaling
         self.frame_interval_ms = layout.frame_interval_ms
+        self.time_step = layout.time_step
         self.description = layout.description
         self._storage = storage
         self._unpacked: NDArray = np.empty(0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io.dicom import DicomCine
-from monai_cmr_moco.io.writers import as_written
+from monai_cmr_moco.io.writers import as_written, stray_label_files
 from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
 from monai_cmr_moco.metrics.shape_model import Mesh, ShapeModel, fit_shape_model
 from monai_cmr_moco.pipeline.settings import Settings
@@ -66,8 +66,9 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
 
 
 def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
-    repeats = [item for item in aligned.study.left_out if item.reason.startswith("repeated")]
-    notes = aligned.concerns + [f"left out {item.source}: {item.reason}" for item in repeats]
+    unexpected = [item for item in aligned.study.left_out if item.reason.startswith("repeated")]
+    unexpected += [] if settings.tables_only else stray_label_files(aligned)
+    notes = aligned.concerns + [f"left out {item.source}: {item.reason}" for item in unexpected]
     if "dicom" in settings.outputs and not any(isinstance(plane.cine, DicomCine) for plane in aligned.study.planes):
         notes.append("no DICOM was written, since the input is not DICOM")
     return notes

@@ -15,11 +15,9 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.storage import LPS_TO_RAS
 
 CORRECTED_MARK: Final = "cmr-moco corrected"
-_TIME_UNIT_BITS = 0x38
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Encoding:
         dtype: The type of the stored values.
         scaling: The slope and intercept that turn stored values into true ones.
         axes: For each of X, Y and Z, the file's own axis.
-        time_step: A NIfTI source's ``pixdim[4]`` and the code of its unit. Many tools read the one without the other.
+        time_step: The source's ``Layout.time_step``, kept since many tools read the step without its unit.
     """
 
     dtype: np.dtype
@@ -91,19 +89,6 @@ def image_writer(path: Path, header: ImageHeader) -> Iterator[Callable[[NDArray]
 
         yield append
         writing.result()
-
-
-def time_step_of(file: StudyFile) -> tuple[float, int] | None:
-    """A file's ``Encoding.time_step``, if it is a NIfTI file with a usable one."""
-    if not _is_nifti(file.name):
-        return None
-    with decoding(file), file.open() as stream:
-        unpacked = igzip.IGzipFile(fileobj=stream, mode="rb") if file.name.lower().endswith(".gz") else stream
-        start = unpacked.read(nib.Nifti2Header.sizeof_hdr)
-    version = nib.Nifti1Header if nib.Nifti1Header.may_contain_header(start) else nib.Nifti2Header
-    header = version(start[: version.sizeof_hdr], check=False)
-    step = float(header["pixdim"][4])
-    return (step, int(header["xyzt_units"]) & _TIME_UNIT_BITS) if 0 < step < 1e9 else None
 
 
 def _is_nifti(name: str) -> bool:

@@ -11,7 +11,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader, time_step_of
+from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader
 from monai_cmr_moco.study import Cine, Plane
 
 # Small enough to keep memory flat and to overlap with compression, large enough to hide the overhead of each call.
@@ -111,7 +111,7 @@ def slice_affines(volume: Volume) -> list[Floats]:
 def encoding_of(volume: Volume) -> Encoding:
     """A file's own encoding. Time that it keeps on the third axis goes to the fourth, where every tool expects it."""
     axes = volume.axes[:3] if volume.axes[3] == 3 else (0, 1, 2)
-    return Encoding(volume.dtype, volume.scaling, axes, time_step_of(volume.file))
+    return Encoding(volume.dtype, volume.scaling, axes, volume.time_step)
 
 
 def blocks_of(volume: Volume) -> Iterator[NDArray]:
