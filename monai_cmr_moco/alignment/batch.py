@@ -44,7 +44,7 @@ class PlaneBatch:
 
     @classmethod
     def of(cls, studies: Sequence[Sequence[Section]], margin_mm: float = 0, with_images: bool = False) -> "PlaneBatch":
-        """Crop each plane to its labels plus two pixels and a margin. The sections share a device and a number of frames."""
+        """Crop each plane to its labels plus two pixels and a margin. All sections share a device and frames."""
         count = max(map(len, studies))
         sections = [section for study in studies for section in study]
         slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]

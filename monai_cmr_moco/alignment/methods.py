@@ -10,8 +10,8 @@ from torch import Tensor
 from monai_cmr_moco.alignment import iterative, joint
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import find_contours
-from monai_cmr_moco.alignment.screening import mislabelled_slices
 from monai_cmr_moco.alignment.review import review
+from monai_cmr_moco.alignment.screening import mislabelled_slices
 from monai_cmr_moco.correction import Concern, Correction, PlaneStatus
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.section import Section

@@ -12,7 +12,7 @@ from monai_cmr_moco.correction import Concern
 
 # The gaps in mm that a sound plane stays under. A slice has few crossings, so its median is the less certain.
 VIEW_MEDIAN_GAP_MM: Final = 1.9
-VIEW_MEAN_GAP_MM: Final = 2.5
+VIEW_MEAN_GAP_MM: Final = 2.8
 SLICE_MEDIAN_GAP_MM: Final = 3.5
 GROSS_GAP_MM: Final = 6.0
 VALVE_GAP_MM: Final = 10.0

@@ -24,7 +24,11 @@ ROUNDING_PIXELS: Final = 0.15
 FINEST_PIXEL_MM: Final = 1.6
 ROUNDING_GAP_MM: Final = 0.35
 LEAST_NOISE_MM: Final = 0.15
-NOISE_PER_GAP: Final = 1.15
+USUAL_NOISE_MM: Final = 1.0
+NOISE_PER_GAP: Final = 1.13
+FEW_GAPS: Final = 5
+# Gaps count up to this many times their median, so that faults do not raise the level.
+SOUND_MEDIANS: Final = 2.5
 # The base is where labellers and networks disagree most.
 BASE_NOISE_MM: Final = 0.8
 BASE_DEPTH_MM: Final = 3.0
@@ -42,9 +46,15 @@ def noise_level(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Tensor
     Distances to the fitted surface would understate it, since the surface follows the errors between the crossings.
     """
     crossings = find_crossings(batch, contours, shifts)
-    gaps = crossings.gaps.abs().masked_fill(~crossings.matched, torch.nan).flatten(1)
-    typical = torch.minimum(gaps, 2.5 * gaps.nanmedian(1, keepdim=True).values).nanmean(1).nan_to_num(1)
-    return (NOISE_PER_GAP * typical.double()).clamp(min=ROUNDING_GAP_MM).view(-1, 1, 1, 1, 1)
+    from_slices = (batch.short_axis[..., None] & batch.long_axis[:, None])[:, None, ..., None, None]
+    gaps = crossings.gaps.masked_fill(~(crossings.matched & from_slices), torch.nan).mT.flatten(1, 4).double()
+    # Real labels draw a wall a little wider in one kind of view than in the other. That moves no plane.
+    gaps = (gaps - gaps.nanquantile(0.5, 1, keepdim=True)).abs().flatten(1)
+    typical = torch.minimum(gaps, SOUND_MEDIANS * gaps.nanquantile(0.5, 1, keepdim=True)).nanmean(1)
+    # The fewer the gaps, the more of them the shifts have closed.
+    count = gaps.isfinite().sum(1)
+    level = (NOISE_PER_GAP * typical * (1 + FEW_GAPS / count)).clamp(min=ROUNDING_GAP_MM)
+    return torch.where(count > FEW_GAPS, level, USUAL_NOISE_MM).view(-1, 1, 1, 1, 1)
 
 
 class LabelNoise:

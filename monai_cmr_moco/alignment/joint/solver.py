@@ -69,7 +69,7 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
 
 
 def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor) -> Tensor:
-    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the middles (S, P, 3) of the long-axis views."""
+    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' middles (S, P, 3)."""
     of_stack, of_views = masked_mean(middles, batch.short_axis & used), masked_mean(middles, batch.long_axis & used)
     return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
 
