@@ -11,12 +11,13 @@ import numpy as np
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.segmentation.finding import Finding
+from monai_cmr_moco.segmentation.canvas import PIXEL_MM
+from monai_cmr_moco.segmentation.finding import SURE, Finding
 from monai_cmr_moco.segmentation.search import Search, in_stack_order, stack_normal
-from monai_cmr_moco.study import matching_frame
+from monai_cmr_moco.study import View, matching_frame
 
 _LEAST_CONFIDENCE = 0.7
-_DOUBTFUL_CONFIDENCE = 0.85
+_USUAL_LONG_AXIS_MM2 = 2500  # an adult's ventricle covers more of a long-axis view, even in systole
 _MOTION_MM = 25
 _SLAB_MM = 5  # a slice also shows what lies this far from its plane
 _OFF_AXIS_MM = _MOTION_MM + 20  # stacks are tilted, and ventricles bent
@@ -38,7 +39,9 @@ class _Ring:
 def remove_false_ventricles(study: Sequence[Search]) -> None:
     """Set the findings that are not the ventricle to None, in each frame by itself."""
     for search in study:
-        search.findings = [each if each and each.confidence > _LEAST_CONFIDENCE else None for each in search.findings]
+        search.findings = [
+            each if each and _is_plausible(each, search.canvas.view) else None for each in search.findings
+        ]
     slices = [search for search in study if search.canvas.view == "sa"]
     if not slices:
         return
@@ -51,6 +54,12 @@ def remove_false_ventricles(study: Sequence[Search]) -> None:
             false += _false_rings(rings, _extent(long_axis, normal, frame, count))
     for ring in false:
         ring.search.findings[ring.frame] = None
+
+
+def _is_plausible(finding: Finding, view: View) -> bool:
+    """A long-axis view has no neighbours to vouch for it, so there a finding must be either sure or full-sized."""
+    is_vouched_for = view == "sa" or finding.confidence > SURE or finding.area * PIXEL_MM**2 > _USUAL_LONG_AXIS_MM2
+    return finding.confidence > _LEAST_CONFIDENCE and is_vouched_for
 
 
 def _rings(slices: Sequence[Search], normal: Floats, frame: int, count: int) -> list[_Ring]:
@@ -94,7 +103,7 @@ def _false_rings(rings: list[_Ring], extent: tuple[float, float] | None) -> list
         beyond_views = max(extent[0] - ring.height, ring.height - extent[1]) if extent else -np.inf
         if (beyond_views if extent else beyond_stack - 2 * _SLAB_MM) > _MOTION_MM + _SLAB_MM:
             return True
-        if ring.finding.confidence < _DOUBTFUL_CONFIDENCE and (ring not in body or beyond_views > _SLAB_MM):
+        if ring.finding.confidence < SURE and (ring not in body or beyond_views > _SLAB_MM):
             return True
         # No motion brings a section as small as the apex's to the base.
         above_full = up * ring.height - last_full

@@ -15,7 +15,7 @@ from monai_cmr_moco.segmentation.window import Window
 from monai_cmr_moco.study import BACKGROUND, BLOOD_POOL
 
 _FEWEST_PIXELS = 6
-_SURE = 0.9
+SURE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Finding:
     @property
     def convincing(self) -> bool:
         """Whether this is plainly a ventricle: a pool and a wall, of which the network is sure."""
-        return self.confidence > _SURE and min(self.pool_area, self.area - self.pool_area) >= _FEWEST_PIXELS
+        return self.confidence > SURE and min(self.pool_area, self.area - self.pool_area) >= _FEWEST_PIXELS
 
 
 def best_regions(logits: Tensor, windows: list[Window]) -> list[Finding | None]:

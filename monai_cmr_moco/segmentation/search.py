@@ -16,7 +16,7 @@ from monai_cmr_moco import geometry
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.section import PlaneImage
 from monai_cmr_moco.segmentation.canvas import affine_of
-from monai_cmr_moco.segmentation.finding import Finding
+from monai_cmr_moco.segmentation.finding import SURE, Finding
 from monai_cmr_moco.segmentation.network import STRIDE
 from monai_cmr_moco.segmentation.runner import Runner
 from monai_cmr_moco.segmentation.window import Window
@@ -26,6 +26,8 @@ COARSE_ZOOM = 1.75
 
 _MARGIN = 14  # pixels of context around the ventricle
 _CLEARANCE = 4  # a ventricle with less context than this may have been cut
+_SCRAP_AREA = 150  # pixels; a smaller finding is not worth a second look, however unsure
+_LONG_AXIS_REACH = 27  # pixels, half a ventricle's length: a coarse look at a long axis often finds only a part
 _SCOUTED_AT = (0.5, 0.3, 0.7)  # the places in a stack to look at, until one shows a ventricle
 
 
@@ -47,9 +49,12 @@ class Search:
     def outline(self, finding: Finding) -> Floats:
         return geometry.pixel_to_world(self.affine, finding.box.corners)
 
-    def may_have_cut(self, finding: Finding | None) -> bool:
+    def needs_more_context(self, finding: Finding | None) -> bool:
+        """Whether the window may have cut the ventricle, or left the network unsure of it."""
         if finding is None:
             return 0 in self.window.shape
+        if finding.confidence < SURE and finding.area > _SCRAP_AREA:
+            return True
         return not self.window.contains(Window.around(finding.box.corners, _CLEARANCE, self.whole.shape, step=1))
 
 
@@ -77,7 +82,9 @@ def search_stacks(run: Runner, stacks: Sequence[Sequence[Search]]) -> None:
 
     later = [(search, frame) for search in searches for frame in range(1, len(search.canvas.pixels))]
     _search_frames(run, later)
-    _search_whole(run, [(search, frame) for search, frame in later if search.may_have_cut(search.findings[frame])])
+    _search_whole(
+        run, [(search, frame) for search, frame in later if search.needs_more_context(search.findings[frame])]
+    )
 
 
 def _search_frames(run: Runner, frames: list[tuple[Search, int]]) -> None:
@@ -111,6 +118,8 @@ def _scout(run: Runner, stacks: Sequence[Sequence[Search]]) -> list[Search | Non
         for (index, search), image, finding in zip(pending.items(), images, found, strict=True):
             if finding and finding.pool_area:
                 corners = (finding.box.corners + 0.5) * np.divide(search.whole.shape, image.shape) - 0.5
+                if search.canvas.view != "sa":
+                    corners = np.vstack([corners, corners.mean(axis=0) + _LONG_AXIS_REACH * np.array([[-1], [1]])])
                 for member in stacks[index]:
                     member.aim(geometry.pixel_to_world(search.affine, corners))
                 scouted[index] = search
@@ -125,7 +134,7 @@ def _doubted(stack: Sequence[Search], scouted: Search | None) -> list[Search]:
     return [
         search
         for index, search in enumerate(stack)
-        if search.may_have_cut(search.findings[0]) or (sure[0] < index < sure[-1] and index not in sure)
+        if search.needs_more_context(search.findings[0]) or (sure[0] < index < sure[-1] and index not in sure)
     ]
 
 

@@ -69,3 +69,10 @@ def test_a_long_axis_view_reveals_what_the_stack_alone_cannot():
 @pytest.mark.parametrize("offset", [-25, 25, 80])
 def test_a_displaced_long_axis_view_removes_nothing(offset):
     assert removed({}, [long_axis(offset)]) == []
+
+
+@pytest.mark.parametrize(("radius", "confidence", "kept"), [(12, 0.95, True), (12, 0.85, False), (22, 0.85, True)])
+def test_a_long_axis_finding_must_be_sure_or_full_sized(radius, confidence, kept):
+    search = searched("2ch", np.eye(4), np.linalg.norm(PIXELS - 56, axis=-1) < radius, confidence)
+    remove_false_ventricles([search])
+    assert bool(search.findings[0]) == kept

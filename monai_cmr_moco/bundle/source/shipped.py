@@ -30,23 +30,23 @@ def _long_axis(slices: int, subjects: int, drawn: int) -> str:
     )
 
 
-_LONG_AXIS_OVERRIDES = "--max_epochs 20"
+_LONG_AXIS_OVERRIDES = "--max_epochs 6 --learning_rate 0.000003"
 
 RELEASES: dict[View, Release] = {
     "sa": Release(
         data="1,516 slices of 80 ACDC subjects, labelled by ACDC's clinical experts, and 645 slices of 31 Sunnybrook "
         "subjects, model-labelled by a U-Net",
         validation="the stacks of 20 other ACDC subjects, with their experts' labels",
-        overrides="--max_epochs 60",
-        dice=(0.963, 0.891),
+        overrides="--max_epochs 60 --val_interval 12",
+        dice=(0.967, 0.894),
         start_dice=(0.963, 0.891),
         paper_dice=(0.948, 0.821),
     ),
     "2ch": Release(
         data=_long_axis(233, 18, 40),
-        validation="8 model-labelled images of 6 other Sunnybrook subjects",
+        validation="9 model-labelled images of 6 other Sunnybrook subjects",
         overrides=_LONG_AXIS_OVERRIDES,
-        dice=(0.971, 0.899),
+        dice=(0.971, 0.896),
         start_dice=(0.971, 0.899),
         paper_dice=(0.968, 0.825),
     ),
@@ -54,7 +54,7 @@ RELEASES: dict[View, Release] = {
         data=f"{_long_axis(311, 23, 52)}. Many are five-chamber views",
         validation="8 model-labelled images of 6 other Sunnybrook subjects",
         overrides=_LONG_AXIS_OVERRIDES,
-        dice=(0.969, 0.909),
+        dice=(0.972, 0.911),
         start_dice=(0.969, 0.909),
         paper_dice=(0.959, 0.821),
     ),
@@ -62,7 +62,7 @@ RELEASES: dict[View, Release] = {
         data=_long_axis(518, 30, 75),
         validation="7 model-labelled images of 6 other Sunnybrook subjects",
         overrides=_LONG_AXIS_OVERRIDES,
-        dice=(0.960, 0.877),
+        dice=(0.960, 0.880),
         start_dice=(0.960, 0.877),
         paper_dice=(0.966, 0.846),
     ),
