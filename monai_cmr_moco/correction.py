@@ -72,4 +72,4 @@ class AlignedStudy:
     def concerns(self) -> list[str]:
         """Each reason for a review, with the names of its planes."""
         names = [plane.name for plane in self.study.planes]
-        return [concern.describe(names) for concern in self.correction.concerns]
+        return [*self.study.doubts, *(concern.describe(names) for concern in self.correction.concerns)]

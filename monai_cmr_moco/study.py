@@ -104,10 +104,11 @@ class Plane:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A series or file that is not used, and why."""
+    """A series or file that is not used, and why. It is ``notable`` if the user may have expected it to be used."""
 
     source: str
     reason: str
+    notable: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,12 +128,16 @@ class Study:
         planes: Its planes.
         left_out: What else was found.
         label_files: The user's label or guide-point files, of whatever structure, which move with the images.
+        notes: What else the user should know about how it was read, as clauses.
+        doubts: Reasons, found while reading, why its result needs a review.
     """
 
     name: str
     planes: tuple[Plane, ...]
     left_out: tuple[LeftOut, ...] = ()
     label_files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def of_view(self, view: View) -> tuple[Plane, ...]:
         return tuple(plane for plane in self.planes if plane.view == view)

@@ -66,9 +66,13 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
 
 
 def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
-    unexpected = [item for item in aligned.study.left_out if item.reason.startswith("repeated")]
+    unexpected = [item for item in aligned.study.left_out if item.notable]
     unexpected += [] if settings.tables_only else stray_label_files(aligned)
-    notes = aligned.concerns + [f"left out {item.source}: {item.reason}" for item in unexpected]
+    notes = [
+        *aligned.concerns,
+        *aligned.study.notes,
+        *(f"left out {item.source}: {item.reason}" for item in unexpected),
+    ]
     if "dicom" in settings.outputs and not any(isinstance(plane.cine, DicomCine) for plane in aligned.study.planes):
         notes.append("no DICOM was written, since the input is not DICOM")
     return notes
