@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from monai_cmr_moco.alignment.algebra import identity_like
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.study import BLOOD_POOL
 
@@ -68,7 +69,7 @@ class PlaneBatch:
 
         short_axis = torch.tensor([section.view == "sa" for section in sections], device=affines.device)
         return cls(
-            affines=padded(affines, torch.eye(4).to(affines)),
+            affines=padded(affines, identity_like(affines, 4)),
             sizes=padded(stops - starts, starts.new_zeros(())),
             margins=padded(margins, starts.new_zeros(())),
             labels=cropped([section.labels for section in sections]),
@@ -139,11 +140,6 @@ class PlaneBatch:
     def oblique(self) -> Tensor:
         """(S, P, P): whether two planes are far enough from parallel to cross."""
         return (self.normals @ self.normals.mT).abs() < PARALLEL_COSINE
-
-
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean (..., 1, D) of the ``values`` (..., N, D) that ``mask`` (..., N) picks, or 0 if it picks none."""
-    return (values * mask[..., None]).sum(-2, keepdim=True) / mask.sum(-1).clamp(min=1)[..., None, None]
 
 
 def with_unit_normal(affines: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize
 
-from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.algebra import identity_like, masked_mean
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.study import BLOOD_POOL
 
 ENDOCARDIUM: Final = 0
@@ -131,9 +132,9 @@ def _middles(masks: Tensor, spacings: Tensor) -> Tensor:
 def _rays(normals: Tensor) -> Tensor:
     """Unit vectors (..., RAYS, 3) that turn about each normal: the same set whichever way it points."""
     tie_break = normals.new_tensor([0, 1e-3, 2e-3])
-    least_along = torch.eye(3).to(normals)[(normals.abs() + tie_break).argmin(-1)]
+    least_along = identity_like(normals, 3)[(normals.abs() + tie_break).argmin(-1)]
     first = normalize(torch.linalg.cross(normals, least_along), dim=-1)
-    angles = (torch.arange(RAYS).to(normals) + 0.5) * (2 * math.pi / RAYS)
+    angles = (torch.arange(RAYS, dtype=normals.dtype, device=normals.device) + 0.5) * (2 * math.pi / RAYS)
     return torch.stack([angles.cos(), angles.sin()], -1) @ torch.stack([first, torch.linalg.cross(normals, first)], -2)
 
 

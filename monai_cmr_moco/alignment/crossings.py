@@ -1,6 +1,7 @@
 """How far apart two planes' contours are, along the line in which the planes cross."""
 
 from dataclasses import dataclass
+from typing import Final
 
 import torch
 from torch import Tensor
@@ -8,6 +9,8 @@ from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
+
+GROSS_GAP_MM: Final = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,16 @@ class Crossings:
     def matched(self) -> Tensor:
         """Whether both borders meet the line, so that the gap means something."""
         return self.found & self.found.transpose(2, 3).flip(-1)
+
+    @property
+    def by_plane(self) -> Tensor:
+        """The gaps (S, P, N, 2) of each plane's endocardium and epicardium, NaN where there is none."""
+        return self.gaps.masked_fill(~self.matched, torch.nan).transpose(1, 2).mT.flatten(2, 4)
+
+    @property
+    def mean_gaps(self) -> Tensor:
+        """The mean size (S, P) of each plane's gaps, or NaN. No one gross gap can dominate it."""
+        return self.by_plane.abs().clamp(max=GROSS_GAP_MM).nanmean((2, 3))
 
 
 def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Crossings:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad, threshold
 
+from monai_cmr_moco.alignment.algebra import identity_like
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.intersection import Intersection, trace
 from monai_cmr_moco.alignment.similarity import Cost, NegativeMutualInformation, SquaredDifferences
@@ -70,7 +71,7 @@ def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, measure: type[Co
     turns = _turns(batch, pixels, crossing)
     lines, held_to_line = _single_view_lines(batch, crossing)
     # Moves are counted in whole pixels along two directions: the plane's axes, or the line and nothing.
-    directions = torch.where(held_to_line[..., None, None], pad(lines[..., None], (0, 1)), torch.eye(2).to(lines))
+    directions = torch.where(held_to_line[..., None, None], pad(lines[..., None], (0, 1)), identity_like(lines, 2))
     strides = batch.axes @ directions
     first_steps = FIRST_STEP_MM / batch.spacings.mean(-1, keepdim=True)
 

@@ -20,6 +20,8 @@ Method = Literal["joint", "ssd", "nmi"]
 METHODS: Final[tuple[Method, ...]] = get_args(Method)
 
 _CONTOUR_POINTS: Final = 32
+# Bounds the memory in use, whatever the number of studies.
+_FRAMES_PER_BATCH: Final = 128
 
 
 def align(sections: Sequence[Section], method: str = "joint", *, in_plane_only: bool = False) -> Correction:
@@ -52,9 +54,11 @@ def align_studies(
         _check_sections(sections, method)
         by_frames[len(sections[0].labels)].append(position)
     corrections: dict[int, Correction] = {}
-    for positions in by_frames.values():
-        found = _align_batch([studies[position] for position in positions], method, in_plane_only)
-        corrections.update(zip(positions, found, strict=True))
+    for frames, alike in by_frames.items():
+        size = max(1, _FRAMES_PER_BATCH // frames)
+        for positions in (alike[start : start + size] for start in range(0, len(alike), size)):
+            found = _align_batch([studies[position] for position in positions], method, in_plane_only)
+            corrections.update(zip(positions, found, strict=True))
     return [corrections[position] for position in range(len(studies))]
 
 

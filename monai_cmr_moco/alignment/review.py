@@ -5,7 +5,8 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.algebra import masked_mean
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
 from monai_cmr_moco.alignment.crossings import Crossings, find_crossings
 from monai_cmr_moco.correction import Concern
@@ -14,14 +15,17 @@ from monai_cmr_moco.correction import Concern
 VIEW_MEDIAN_GAP_MM: Final = 1.9
 VIEW_MEAN_GAP_MM: Final = 2.8
 SLICE_MEDIAN_GAP_MM: Final = 3.5
-GROSS_GAP_MM: Final = 6.0
 VALVE_GAP_MM: Final = 10.0
 # A view's walls should meet at least this share of the other planes' walls that reach it.
 LEAST_MET: Final = 0.5
 # The wall is this much thicker on one side of the crossings when it has contracted there.
-THICKENING_MM: Final = 2.5
+THICKENING_MM: Final = 2.0
+# As a share of the ventricle's outer radius: for any one view, and for the mean of several.
+VIEW_OFF_AXIS: Final = 0.5
+VIEWS_OFF_AXIS: Final = 0.36
 LEAST_BASE_TO_APEX: Final = 0.9
 LARGEST_BREATH_MM: Final = 28.0
+LONGEST_UNCHECKED_MM: Final = 6.0
 LARGEST_ERROR_MM: Final = 3.0
 # Shifts in whole pixels and within the plane leave wider gaps in a sound study.
 COARSE_METHOD_ALLOWANCE: Final = 1.5
@@ -45,11 +49,15 @@ def review(
     findings = {
         "the planes seem to show different phases of the heartbeat": contracted,
         "the views disagree on the ventricle": apart & ~contracted,
+        "a view misses the ventricle's middle, or the phases differ": _off_axis(batch, contours, shifts, substantial),
         "the stack narrows toward the base, as if its slices were reversed": _reversed(batch, contours),
         "a plane crosses no other at the ventricle": batch.has_cavity & ~batch.crossing.any(-1),
         "a shift is too large for breathing": (shifts.norm(dim=-1) > LARGEST_BREATH_MM) & substantial,
     }
-    if covariances is not None:
+    if covariances is None:
+        strayed = (shifts.norm(dim=-1) > LONGEST_UNCHECKED_MM) & crossings.mean_gaps.isnan()
+        findings["a plane has moved to where it meets no other"] = strayed & substantial
+    else:
         across = (batch.normals[..., None, :] @ covariances @ batch.normals[..., None])[..., 0, 0]
         within = covariances.diagonal(dim1=-2, dim2=-1).sum(-1) - across
         findings["slices change order"] = _overtaking(batch, contours, shifts, across, substantial)
@@ -64,22 +72,16 @@ def review(
     ]
 
 
-def _by_plane(crossings: Crossings) -> Tensor:
-    """The gaps (S, P, N, 2) of each plane's endocardium and epicardium, NaN where there is none."""
-    gaps = crossings.gaps.masked_fill(~crossings.matched, torch.nan)
-    return gaps.transpose(1, 2).mT.flatten(2, 4)
-
-
 def _walls_apart(batch: PlaneBatch, crossings: Crossings, allowance: float) -> Tensor:
-    gaps = _by_plane(crossings).flatten(2).abs() / allowance
-    median, mean = gaps.nanmedian(-1).values, gaps.clamp(max=GROSS_GAP_MM).nanmean(-1)
+    gaps = crossings.by_plane.flatten(2).abs()
+    median, mean = gaps.nanmedian(-1).values / allowance, crossings.mean_gaps / allowance
     views = batch.long_axis & ((median > VIEW_MEDIAN_GAP_MM) | (mean > VIEW_MEAN_GAP_MM))
     return views | (batch.short_axis & (median > SLICE_MEDIAN_GAP_MM) & (gaps.isfinite().sum(-1) >= 4))
 
 
 def _contracted(crossings: Crossings) -> Tensor:
     """Whether a plane's wall is thicker and its cavity smaller than the others show them, or the reverse."""
-    gaps = _by_plane(crossings)
+    gaps = crossings.by_plane
     cavity = gaps[..., ENDOCARDIUM].nanmedian(-1).values
     wall = (gaps[..., EPICARDIUM] - gaps[..., ENDOCARDIUM]).nanmedian(-1).values
     return -cavity.sign() * wall > THICKENING_MM
@@ -104,15 +106,28 @@ def _valves_apart(contours: Contours, shifts: Tensor, allowance: float) -> Tenso
     return others.any(-1) & ((differences > VALVE_GAP_MM * allowance) | ~others).all(-1)
 
 
+def _off_axis(batch: PlaneBatch, contours: Contours, shifts: Tensor, planes: Tensor) -> Tensor:
+    """The views that end up far from the axis, which is also how the cut of a contracted ventricle is made to fit.
+
+    Of several planes of one view, only the nearest to the axis is meant to pass through it.
+    """
+    slices = batch.short_axis & contours.closed[:, 0]
+    centre, radius = masked_mean(contours.middles[:, 0] + shifts, slices), masked_mean(contours.radii[:, :1].mT, slices)
+    offsets = ((batch.origins + shifts - centre) * batch.normals).sum(-1).abs() / radius[..., 0]
+    views = batch.long_axis & planes
+    offsets = torch.where(views[:, None] & ~batch.oblique, offsets[:, None], torch.inf).amin(-1).nan_to_num(0, 0)
+    together = (masked_mean(offsets[..., None], views)[..., 0] > VIEWS_OFF_AXIS) & (views.sum(1, keepdim=True) > 1)
+    return views & (together | (offsets > VIEW_OFF_AXIS))
+
+
 def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
     """All slices, if those toward the long-axis views' valves are much narrower than those toward their apex."""
     radii, slices = contours.radii[:, 0, :, None], batch.short_axis & contours.closed[:, 0]
     heights = contours.middles[:, 0] @ contours.long_axis[..., None]
     basal = (heights > masked_mean(heights, slices))[..., 0]
     ratio = masked_mean(radii, slices & basal) / masked_mean(radii, slices & ~basal)
-    return (
-        slices & (ratio[..., 0] < LEAST_BASE_TO_APEX) & (slices.sum(1, keepdim=True) >= 4) & contours.is_open[:, None]
-    )
+    can_tell = (slices.sum(1) >= 4) & contours.is_open
+    return slices & (ratio[..., 0] < LEAST_BASE_TO_APEX) & can_tell[:, None]
 
 
 def _overtaking(batch: PlaneBatch, contours: Contours, shifts: Tensor, variances: Tensor, planes: Tensor) -> Tensor:

@@ -4,7 +4,8 @@ from typing import Final
 
 from torch import Tensor
 
-from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.algebra import masked_mean
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 
 # A ring this close below the valves may be the root, if it is no wider than this share of the widest slice.

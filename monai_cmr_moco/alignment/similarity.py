@@ -27,7 +27,9 @@ class SquaredDifferences:
     """The sum of squared differences, the paper's Eq. 2."""
 
     def __init__(self, reference: Tensor, weights: Tensor) -> None:
-        self._reference, self._weights = reference.float(), weights
+        self._reference = reference.float()
+        # Against nothing but background, a plane could only lower its cost by pushing its labels off the lines.
+        self._weights = weights * (self._reference * weights).amax((1, 2), keepdim=True).sign()
 
     def value(self, values: Tensor) -> Tensor:
         return self.slope(values).square().sum((1, 2), keepdim=True)

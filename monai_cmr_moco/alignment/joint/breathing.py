@@ -11,33 +11,54 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from monai_cmr_moco.alignment.algebra import identity_like, inverse_and_log_determinant, kronecker
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.alignment.joint.algebra import inverse_and_log_determinant, kronecker
 
 # Breathing in moves the heart 4.9 mm caudally and 1.3 mm anteriorly (Shechter et al. 2004).
 USUAL_DIRECTION: Final = (0.0, 1.3, -4.9)
 # Motion in any other direction, as a share of that.
 SCATTER: Final = 0.4
-# How many planes' worth of evidence the usual direction counts for, and the least depth is worth.
+# How many planes' worth of evidence the usual direction counts for, and the least depth.
 DIRECTION_WEIGHT: Final = 6.0
 DEPTH_WEIGHT: Final = 2.0
 FIRST_DEPTH_MM: Final = 8.0
 LEAST_DEPTH_MM: Final = 0.3
 # Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
 SCHEDULES: Final = ((1, 0, 0.0), (2, 0, -1.0), (2, 1, -1.0), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5))
+CORRELATION_WITHIN_HOLD: Final = 0.997
 # A shift beyond this squared distance under the prior is an odd breath, which says little about the others.
 ODD_BREATH: Final = 6.0
 # The prior is learnt from a dozen planes, so the uncertainty that rests on it counts this much again.
-PRIOR_DOUBT: Final = 1.5
-CORRELATION_WITHIN_HOLD: Final = 0.997
+PRIOR_DOUBT: Final = 1.1
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The shifts' ``mean`` (S, P, 3) and ``covariance`` (S, 3 P, 3 P)."""
+    """The shifts, as a mixture of one Gaussian for each of H schedules. All start with (S, H).
 
-    mean: Tensor
-    covariance: Tensor
+    Attributes:
+        weights: (..., 1, 1), each schedule's probability.
+        means: (..., 3 P, 1).
+        covariances: (..., 3 P, 3 P).
+        prior_precisions: (..., 3 P, 3 P).
+    """
+
+    weights: Tensor
+    means: Tensor
+    covariances: Tensor
+    prior_precisions: Tensor
+
+    @property
+    def mean(self) -> Tensor:
+        """(S, P, 3)."""
+        return (self.weights * self.means).sum(1).view(len(self.means), -1, 3)
+
+    @property
+    def covariance(self) -> Tensor:
+        """(S, 3 P, 3 P)."""
+        spread = self.means - self.mean.flatten(1)[:, None, :, None]
+        from_prior = self.covariances @ self.prior_precisions @ self.covariances
+        return (self.weights * (self.covariances + PRIOR_DOUBT * from_prior + spread @ spread.mT)).sum(1)
 
 
 class BreathingPrior:
@@ -56,48 +77,48 @@ class BreathingPrior:
         self._used = used.double()[:, None, :, None]
 
         direction = normalize(long_axis.new_tensor(USUAL_DIRECTION), dim=0)
-        self._usual_shape = torch.outer(direction, direction) + SCATTER**2 * torch.eye(3).to(direction)
+        self._usual_shape = torch.outer(direction, direction) + SCATTER**2 * identity_like(direction, 3)
         self._shape = self._usual_shape.expand(len(used), 1, 3, 3)
         self._sizes = torch.ones_like(self._used)
         self._variance = long_axis.new_full((len(used), 1, 1, 1), FIRST_DEPTH_MM**2)
 
-    def posterior(self, precision: Tensor, pull: Tensor, *, learn: bool, all_schedules: bool) -> Posterior:
+    def posterior(self, precision: Tensor, pull: Tensor, all_schedules: bool) -> Posterior:
         """Combine the contours' ``precision`` (S, 3 P, 3 P) and ``pull`` (S, 3 P, 1) with the prior.
 
-        Args:
-            learn: Afterwards, move the prior's depth and direction toward those that explain the contours best.
-            all_schedules: Average over the schedules by their evidence. Otherwise every slice has its own hold.
+        Without ``all_schedules``, every slice is taken to have a breath-hold of its own.
         """
-        schedules = slice(None if all_schedules else 1)
-        unmixing = self._unmixing[:, schedules] / (self._sizes * self._sizes.mT)
-        precision, pull = precision[:, None], pull[:, None]
-        planes = unmixing.shape[-1]
+        count = len(SCHEDULES) if all_schedules else 1
         per_hold, log_volume = inverse_and_log_determinant(self._variance * self._shape)
-        prior = kronecker(unmixing, per_hold)
-        covariance, log_sharpness = inverse_and_log_determinant(prior + precision)
-        mean = covariance @ pull
-        moments = covariance + mean @ mean.mT
+        priors = kronecker(self._between_planes(count), per_hold)
+        covariances, log_sharpness = inverse_and_log_determinant(priors + precision[:, None])
+        means = covariances @ pull[:, None]
+        complexity = log_sharpness + 3 * self._log_determinants[:, :count] + self._used.shape[2] * log_volume
+        evidence = ((means * pull[:, None]).sum((2, 3)) - complexity) / 2 + self._log_odds[:count]
+        return Posterior(evidence.softmax(1)[..., None, None], means, covariances, priors)
 
-        complexity = log_sharpness + 3 * self._log_determinants[:, schedules] + planes * log_volume
-        evidence = ((mean * pull).sum((2, 3)) - complexity) / 2 + self._log_odds[schedules]
-        weights = evidence.softmax(1)[..., None, None]
-        if learn:
-            self._learn_direction(moments, unmixing)
-            # MacKay's update: unlike expectation-maximisation, it reaches a still study's small depth in a few steps.
-            determined = (covariance * precision).sum((2, 3), keepdim=True)
-            seen = self._variance * (mean.mT @ prior @ mean)
-            self._variance = (seen + DEPTH_WEIGHT * LEAST_DEPTH_MM**2) / (determined + DEPTH_WEIGHT)
-            by_plane = mean.view(*mean.shape[:2], planes, 3)
-            surprise = (weights * (by_plane @ per_hold * by_plane).sum(-1, keepdim=True)).sum(1, keepdim=True)
-            self._sizes = (surprise / ODD_BREATH).clamp(min=1).sqrt()
-        mean = (weights * mean).sum(1)
-        moments = moments + PRIOR_DOUBT * covariance @ prior @ covariance
-        return Posterior(mean.view(-1, planes, 3), (weights * moments).sum(1) - mean @ mean.mT)
+    def learn(self, posterior: Posterior) -> None:
+        """Move the depth, the direction and the odd breaths toward those that best explain a ``posterior``."""
+        means, priors = posterior.means, posterior.prior_precisions
+        by_plane = means.view(*means.shape[:2], -1, 3)
+        per_hold = torch.linalg.inv_ex(self._variance * self._shape).inverse
+        surprise = (posterior.weights * (by_plane @ per_hold * by_plane)).sum((1, 3), keepdim=True)
 
-    def _learn_direction(self, moments: Tensor, unmixing: Tensor) -> None:
-        """One step of expectation-maximisation on the shape, drawn toward the usual one and kept at its trace."""
-        by_plane = moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3))
-        scatter = (by_plane * (unmixing * self._used)[..., :, None, :, None]).sum((2, 4))
+        # MacKay's update: unlike expectation-maximisation, it reaches a still study's small depth in a few steps.
+        determined = means.shape[2] - (posterior.covariances * priors).sum((2, 3), keepdim=True)
+        seen = self._variance * (means.mT @ priors @ means)
+        self._variance = (seen + DEPTH_WEIGHT * LEAST_DEPTH_MM**2) / (determined + DEPTH_WEIGHT)
+        self._shape = self._likelier_shape(posterior)
+        self._sizes = (surprise / ODD_BREATH).clamp(min=1).sqrt()
+
+    def _between_planes(self, schedules: int) -> Tensor:
+        """The precision (S, schedules, P, P) of the planes' shifts along any one axis, for a unit variance."""
+        return self._unmixing[:, :schedules] / (self._sizes * self._sizes.mT)
+
+    def _likelier_shape(self, posterior: Posterior) -> Tensor:
+        """One step of expectation-maximisation, drawn toward the usual shape and kept at its trace."""
+        moments = posterior.covariances + posterior.means @ posterior.means.mT
+        shares = self._between_planes(moments.shape[1]) * self._used
+        scatter = (moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3)) * shares[..., :, None, :, None]).sum((2, 4))
         size = (scatter * torch.linalg.inv_ex(self._usual_shape).inverse).sum((2, 3), keepdim=True) / 3
         shape = scatter / size * self._used.sum(2, keepdim=True) + DIRECTION_WEIGHT * self._usual_shape
-        self._shape = shape * self._usual_shape.trace() / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]
+        return shape * self._usual_shape.trace() / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]

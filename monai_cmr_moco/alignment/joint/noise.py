@@ -9,10 +9,10 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.algebra import cholesky, masked_mean
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
-from monai_cmr_moco.alignment.crossings import find_crossings
-from monai_cmr_moco.alignment.joint.algebra import cholesky
+from monai_cmr_moco.alignment.crossings import Crossings
 
 CORRELATION_MM: Final = 4.0
 # The shares of the error's variance that a whole contour has in common, and that each point has to itself.
@@ -25,10 +25,12 @@ FINEST_PIXEL_MM: Final = 1.6
 ROUNDING_GAP_MM: Final = 0.35
 LEAST_NOISE_MM: Final = 0.15
 USUAL_NOISE_MM: Final = 1.0
-NOISE_PER_GAP: Final = 1.13
-FEW_GAPS: Final = 5
+NOISE_PER_GAP: Final = 1.08
+FEW_GAPS: Final = 7
 # Gaps count up to this many times their median, so that faults do not raise the level.
 SOUND_MEDIANS: Final = 2.5
+# The mean gap of a sound study's worst view, as a multiple of the level.
+USUAL_WORST_VIEW: Final = 1.1
 # The base is where labellers and networks disagree most.
 BASE_NOISE_MM: Final = 0.8
 BASE_DEPTH_MM: Final = 3.0
@@ -40,12 +42,11 @@ STRETCH_FAULT: Final = 1.5
 STRETCH_MM: Final = 15.0
 
 
-def noise_level(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Tensor:
+def noise_level(batch: PlaneBatch, crossings: Crossings) -> Tensor:
     """The borders' standard deviation (S, 1, 1, 1, 1) in mm, from the gaps that remain where planes cross.
 
     Distances to the fitted surface would understate it, since the surface follows the errors between the crossings.
     """
-    crossings = find_crossings(batch, contours, shifts)
     from_slices = (batch.short_axis[..., None] & batch.long_axis[:, None])[:, None, ..., None, None]
     gaps = crossings.gaps.masked_fill(~(crossings.matched & from_slices), torch.nan).mT.flatten(1, 4).double()
     # Real labels draw a wall a little wider in one kind of view than in the other. That moves no plane.
@@ -55,6 +56,17 @@ def noise_level(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Tensor
     count = gaps.isfinite().sum(1)
     level = (NOISE_PER_GAP * typical * (1 + FEW_GAPS / count)).clamp(min=ROUNDING_GAP_MM)
     return torch.where(count > FEW_GAPS, level, USUAL_NOISE_MM).view(-1, 1, 1, 1, 1)
+
+
+def doubt(batch: PlaneBatch, crossings: Crossings, level: Tensor) -> Tensor:
+    """A factor (S, P) on the covariances, where one long-axis view fits worse than the noise explains.
+
+    A view whose label is plainly wrong in one place is likely to be wrong in others, in ways that pass for motion.
+    The views bear most of that, and the slices some.
+    """
+    worst = (crossings.mean_gaps.nan_to_num(0) * batch.long_axis).amax(1, keepdim=True) / level.view(-1, 1)
+    excess = (worst / USUAL_WORST_VIEW).clamp(min=1)
+    return torch.where(batch.long_axis, excess.square(), excess)
 
 
 class LabelNoise:

@@ -5,11 +5,12 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.batch import PlaneBatch, masked_mean
+from monai_cmr_moco.alignment.algebra import block_diagonal, identity_like, masked_mean
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
-from monai_cmr_moco.alignment.joint.algebra import block_diagonal
+from monai_cmr_moco.alignment.crossings import find_crossings
 from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior
-from monai_cmr_moco.alignment.joint.noise import LabelNoise, noise_level
+from monai_cmr_moco.alignment.joint.noise import LabelNoise, doubt, noise_level
 from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
 
 # The coarse passes assume these levels of noise in mm. The fine ones measure it.
@@ -29,25 +30,25 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     A plane that is not used stays too. If it holds a label, its covariance is that of the breathing itself.
     """
     noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
-    identity = torch.eye(3).to(batch.normals)
+    identity = identity_like(batch.normals, 3)
     onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
     freedom = onto_planes if in_plane_only else identity.expand_as(onto_planes)
     all_freedoms = block_diagonal(freedom)
     frames = contours.points.shape[1]
     frame_weight = 1 / (1 + (frames - 1) * FRAME_CORRELATION)
 
-    # Starting with the contours centred on each other, however far apart they were, leaves no wrong basin nearby.
     middles = contours.middles.mean(1)
-    shifts = _apply(onto_planes, _centre(batch, used, contours.long_axis, middles) - middles)
-    # The middle of a slice that the base cuts open is not the ventricle's.
-    walled = contours.on_wall.any(3).float().mean((1, 3))
-    shifts *= (batch.long_axis | (walled > LEAST_WALLED))[..., None]
+    shifts = _apply(onto_planes, _centring_shifts(batch, contours, used))
     guess = distances = None
     passes = len(COARSE_LEVELS_MM) + FINE_PASSES
     for number in range(passes):
         fine = number >= len(COARSE_LEVELS_MM)
         basis = basis_of(FINE_NODES if fine else COARSE_NODES, shifts.device)
-        level = noise_level(batch, contours, shifts) if fine else shifts.new_tensor([COARSE_LEVELS_MM[number]])
+        if fine:
+            crossings = find_crossings(batch, contours, shifts)
+            level = noise_level(batch, crossings)
+        else:
+            level = shifts.new_tensor([COARSE_LEVELS_MM[number]])
         centre = _centre(batch, used, contours.long_axis, middles + shifts)
         problem = linearise(contours, shifts, centre, basis, guess)
         fit = SurfaceFit(problem, noise.whitening(level, distances, problem.normals, shifts))
@@ -55,17 +56,28 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
         precision = all_freedoms @ fit.precision.sum(1) @ all_freedoms * frame_weight
         pull = all_freedoms @ fit.pull.sum(1) * frame_weight
         if fine:
-            breathing.posterior(precision, pull, learn=True, all_schedules=True)
-        posterior = breathing.posterior(precision, pull, learn=number > 0, all_schedules=fine)
+            breathing.learn(breathing.posterior(precision, pull, all_schedules=True))
+        posterior = breathing.posterior(precision, pull, all_schedules=fine)
         shifts = _apply(freedom, posterior.mean)
         if number < passes - 1:
             distances, guess = problem.distances(fit.surface(shifts), shifts), fit.surface(shifts, stiff=fine)
+        if 0 < number < passes - 1:
+            breathing.learn(posterior)
 
     # A cap or a sliver is too uncertain to move all the other planes.
     anchors = used & batch.has_cavity
     anchors = torch.where(anchors.any(1, keepdim=True), anchors, used)
     shifts, covariances = _about_the_mean(posterior, freedom, anchors, used)
+    covariances *= doubt(batch, crossings, level)[..., None, None]
     return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan)
+
+
+def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Tensor:
+    """Shifts (S, P, 3) that centre the contours on each other, however far apart, so that no wrong basin is near."""
+    middles = contours.middles.mean(1)
+    # The middle of a slice that the base cuts open is not the ventricle's.
+    whole = batch.long_axis | (contours.on_wall.any(3).float().mean((1, 3)) > LEAST_WALLED)
+    return (_centre(batch, used, contours.long_axis, middles) - middles) * whole[..., None]
 
 
 def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor) -> Tensor:
@@ -76,13 +88,13 @@ def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor)
 
 def _about_the_mean(posterior: Posterior, freedom: Tensor, anchors: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
     """Take out the common translation, which no contour shows, as far as each plane's ``freedom`` (S, P, 3, 3) goes."""
-    mean_freedom = masked_mean(freedom.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-9 * torch.eye(3).to(freedom)
+    mean_freedom = masked_mean(freedom.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-9 * identity_like(freedom, 3)
     free = _apply(freedom, posterior.mean)
     common = _apply(torch.linalg.inv_ex(mean_freedom).inverse, masked_mean(free, anchors))
     shifts = (free - _apply(freedom, common)) * used[..., None]
 
     shares = anchors / anchors.sum(1, keepdim=True)
-    centring = torch.eye(used.shape[1]).to(freedom) - shares[:, None]
+    centring = identity_like(freedom, used.shape[1]) - shares[:, None]
     by_plane = posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
     covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
     # What was inferred but not applied is a known part of the error.

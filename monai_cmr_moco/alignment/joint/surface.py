@@ -12,8 +12,8 @@ from typing import Final
 import torch
 from torch import Tensor
 
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like
 from monai_cmr_moco.alignment.contours import Contours
-from monai_cmr_moco.alignment.joint.algebra import block_diagonal, cholesky
 
 # Directions are taken after shortening the long axis by this much, so that they spread evenly over the wall.
 ELONGATION: Final = 1.5
@@ -54,7 +54,7 @@ def basis_of(count: int, device: torch.device) -> Basis:
 
     radii = covariance(MID_WALL_FEATURES, [1, 1]) + covariance(THICKNESS_FEATURES, [-0.5, 0.5])
     bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
-    precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), torch.eye(VALVE_TERMS).to(bumps))
+    precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), identity_like(bumps, VALVE_TERMS))
     return Basis(nodes, sharpness, precision)
 
 
@@ -99,7 +99,7 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
     axis = contours.long_axis[:, None, None, None, None]
     points = contours.points + (shifts - centre)[:, None, :, None, None]
     along = contours.long_axis[:, :, None] * contours.long_axis[:, None]
-    shortening = torch.eye(3).to(along) - (1 - 1 / ELONGATION) * along
+    shortening = identity_like(along, 3) - (1 - 1 / ELONGATION) * along
 
     def shortened(vectors: Tensor) -> Tensor:
         return (vectors.flatten(1, 4) @ shortening).view_as(vectors)

@@ -4,6 +4,16 @@ import torch
 from torch import Tensor
 
 
+def identity_like(other: Tensor, size: int) -> Tensor:
+    """The identity matrix, of the type and on the device of ``other``."""
+    return torch.eye(size, dtype=other.dtype, device=other.device)
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean (..., 1, D) of the ``values`` (..., N, D) that ``mask`` (..., N) picks, or 0 if it picks none."""
+    return (values * mask[..., None]).sum(-2, keepdim=True) / mask.sum(-1).clamp(min=1)[..., None, None]
+
+
 def cholesky(matrices: Tensor) -> Tensor:
     """The lower factors of ``matrices`` that are positive definite by construction, so need no check."""
     return torch.linalg.cholesky_ex(matrices).L
@@ -12,7 +22,7 @@ def cholesky(matrices: Tensor) -> Tensor:
 def inverse_and_log_determinant(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Of positive definite ``matrices`` (..., N, N)."""
     factors = cholesky(matrices)
-    identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
+    identity = identity_like(factors, factors.shape[-1])
     halves = torch.linalg.solve_triangular(factors, identity, upper=False)
     return halves.mT @ halves, 2 * factors.diagonal(dim1=-2, dim2=-1).log().sum(-1)
 

@@ -1,0 +1,53 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from tests.alignment.cases import ball_section, cropped, flipped, normal, refined, study, transposed
+
+SLICE, VIEW = ball_section("sa", (0.2, 0.1, 1)), ball_section("4ch", (1, 0.4, -0.1))
+LINE = torch.nn.functional.normalize(torch.linalg.cross(normal(SLICE), normal(VIEW)), dim=0)
+
+
+@given(st.floats(1, 15))
+def test_a_shift_along_the_line_is_the_distance(length):
+    assert mean_contour_distance([SLICE, VIEW.shifted(LINE * length)]) == pytest.approx(length, abs=0.3)
+
+
+def test_a_difference_in_radius_is_the_distance():
+    assert mean_contour_distance([SLICE, ball_section("4ch", (1, 0, 0), inner_mm=21)]) == pytest.approx(4, abs=0.4)
+
+
+def test_holes_and_blobs_are_not_the_endocardium():
+    labels = SLICE.labels.clone()
+    labels[:, 42:52, 32:38], labels[:, :6, :6] = 0, 1
+    assert mean_contour_distance([replace(SLICE, labels=labels), VIEW]) < 0.5
+
+
+def test_labels_of_the_blood_pool_alone_are_enough():
+    pools = [replace(s, labels=(s.labels == 1).byte()) for s in (SLICE, VIEW.shifted(3 * LINE))]
+    assert mean_contour_distance(pools) == pytest.approx(3, abs=0.3)
+
+
+@pytest.mark.parametrize("sections", [[], [SLICE], [SLICE, VIEW.shifted(40 * normal(VIEW))], [VIEW, VIEW]])
+def test_it_is_nan_if_nothing_crosses(sections):
+    assert math.isnan(mean_contour_distance(sections))
+
+
+@pytest.mark.parametrize(
+    ("stored", "tolerance"), [(flipped, 1e-3), (transposed, 1e-3), (cropped, 1e-3), (refined, 0.1)]
+)
+def test_it_does_not_depend_on_how_pixels_are_stored(stored, tolerance):
+    sections = study().sections()
+    expected = pytest.approx(mean_contour_distance(sections), abs=tolerance)
+    assert mean_contour_distance([stored(section) for section in sections]) == expected
+
+
+def test_the_true_correction_leaves_only_the_pixels_steps():
+    aligned = study().aligned()
+    assert mean_contour_distance(aligned.sections) > 1.5
+    assert mean_contour_distance(aligned.correction.apply(aligned.sections)) < 0.6

@@ -1,0 +1,135 @@
+"""What all three methods have in common."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monai_cmr_moco.alignment import METHODS, align, align_studies
+from monai_cmr_moco.errors import MocoError, StudyError
+from tests.alignment.cases import cropped, flipped, mean_error, normal, refined, study, transposed, with_plane
+
+BY_LABELS = pytest.mark.parametrize("method", ["joint", "ssd"])
+
+
+def emptied(sections, views):
+    return [replace(s, labels=torch.zeros_like(s.labels)) if s.view in views else s for s in sections]
+
+
+@BY_LABELS
+@pytest.mark.parametrize("stored", [flipped, transposed, cropped])
+def test_shifts_do_not_depend_on_how_pixels_are_stored(method, stored):
+    sections = study(label_noise_mm=0.6).sections()
+    mixed = [stored(section) if position % 3 else section for position, section in enumerate(sections)]
+    torch.testing.assert_close(align(mixed, method).shifts, align(sections, method).shifts, atol=0.01, rtol=0)
+
+
+@BY_LABELS
+def test_finely_rasterised_labels_align_as_well(method):
+    simulated = study(label_noise_mm=0.6)
+    coarse = mean_error(simulated, align(simulated.sections(), method))
+    assert mean_error(simulated, align([refined(s) for s in simulated.sections()], method)) < 1.3 * coarse
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_batch_gives_what_each_study_gives_alone(method):
+    studies = [
+        study(1, labels_only=False).sections(),
+        study(2, labels_only=False, views=("sa", "4ch"), slices=7, spacing=1.2).sections(),
+        study(3, labels_only=False, views=("sa", "2ch", "3ch"), frames=2).sections((0, 1)),
+    ]
+    for together, sections in zip(align_studies(studies, method), studies, strict=True):
+        alone = align(sections, method)
+        torch.testing.assert_close(together.shifts, alone.shifts, atol=0.01, rtol=0)
+        assert (together.statuses, together.concerns) == (alone.statuses, alone.concerns)
+
+
+@BY_LABELS
+def test_parallel_long_axis_planes_all_count(method):
+    simulated = study(4, motion_mm=0, views=("sa", "4ch"))
+    sections = simulated.sections()
+    step = 4 * torch.linalg.cross(normal(sections[0]), normal(sections[-1]))
+    shifts = align([*sections, sections[-1].shifted(step)], method).shifts
+    assert (shifts[-2] - shifts[-1] - step).norm() < 1.5
+
+
+@BY_LABELS
+def test_planes_that_cannot_be_aligned_stay_where_they_are(method):
+    sections = study().sections()
+    sections = with_plane(sections, 3, emptied(sections, ["sa"])[3])
+    sections = with_plane(sections, -1, sections[-1].shifted(200 * normal(sections[-1])))
+    correction = align(sections, method)
+    assert [correction.statuses[position] for position in (2, 3, -1)] == ["aligned", "no_ventricle", "no_crossing"]
+    assert not correction.shifts[[3, -1]].any()
+    assert correction.concerns[0].planes == (len(sections) - 1,)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_inputs_are_left_alone_and_shifts_are_ordinary_tensors(method):
+    sections = study(1, labels_only=False).sections()
+    before = [(s.affine.clone(), s.labels.clone(), s.image.clone()) for s in sections]
+    shifts = align(sections, method).shifts
+    torch.testing.assert_close([(s.affine, s.labels, s.image) for s in sections], before, atol=0, rtol=0)
+    assert shifts.dtype == torch.float64
+    assert not shifts.is_inference()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_tensor_is_made_on_the_default_device(method):
+    """That would break inputs on a GPU."""
+    sections = study(1, labels_only=False).sections()
+    expected = align(sections, method).shifts
+    with torch.device("meta"):
+        shifts = align(sections, method).shifts
+    assert torch.equal(shifts, expected)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda sections: [], "no short-axis stack"),
+        (lambda sections: sections[-3:], "no short-axis stack"),
+        (lambda sections: sections[:-3], "no long-axis view"),
+        (lambda sections: emptied(sections, ["sa"]), "no ventricle"),
+        (lambda sections: emptied(sections, ["2ch", "3ch", "4ch"]), "no ventricle"),
+        (lambda sections: emptied(sections, ["sa", "2ch", "3ch", "4ch"]), "no ventricle"),
+        (lambda sections: [*sections[:-3], replace(sections[4], view="4ch")], "planes do not cross"),
+        (lambda sections: [*sections[:-3], sections[-1].shifted(99 * normal(sections[-1]))], "planes do not cross"),
+        (lambda sections: [*sections, sections[0].shifted(torch.full((3,), torch.nan))], "missing geometry"),
+        (lambda sections: [*sections, replace(sections[0], labels=sections[0].labels.repeat(2, 1, 1))], "bad frames"),
+    ],
+)
+def test_a_study_that_cannot_be_aligned_is_refused_with_its_cause(spoil, cause):
+    with pytest.raises(StudyError) as refusal:
+        align(spoil(study().sections()))
+    assert refusal.value.cause == cause
+
+
+def test_a_method_that_cannot_run_is_refused():
+    with pytest.raises(StudyError, match="needs images"):
+        align(study().sections(), "nmi")
+    with pytest.raises(MocoError, match="joint, ssd, nmi"):
+        align(study().sections(), "best")
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["joint", "ssd"]))
+def test_nonsense_labels_give_finite_shifts_or_a_refusal(seed, method):
+    rng = np.random.default_rng(seed)
+    spoilers = [
+        lambda labels: labels,
+        torch.zeros_like,
+        torch.ones_like,
+        lambda labels: labels.clamp(max=1),
+        lambda labels: 2 * labels.clamp(max=1),
+        lambda labels: labels.roll(40, 1),
+        lambda labels: labels[:, :60, 50:51],
+        lambda labels: torch.from_numpy(rng.integers(0, 3, labels.shape, dtype=np.uint8)),
+    ]
+    chosen = rng.choice(spoilers, 3)
+    sections = [replace(s, labels=rng.choice(chosen)(s.labels)) for s in study().sections() if rng.random() < 0.6]
+    with suppress(StudyError):
+        assert align(sections, method).shifts.isfinite().all()

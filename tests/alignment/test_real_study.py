@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from benchmarks.accuracy import END_DIASTOLE, END_SYSTOLE, HELD_OUT, RealStudy, return_errors
+from monai_cmr_moco.alignment import METHODS, align
+from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+
+
+@pytest.fixture(scope="module")
+def real(data):
+    return RealStudy(data)
+
+
+def test_joint_brings_the_contours_within_a_millimetre(real):
+    sections = real.at(END_DIASTOLE)
+    assert 1.5 < mean_contour_distance(sections) < 2.5
+    assert mean_contour_distance(align(sections).apply(sections)) < 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_helps_and_needs_no_review(real, method):
+    sections = real.at(END_DIASTOLE)
+    correction = align(sections, method)
+    assert mean_contour_distance(correction.apply(sections)) < 0.8 * mean_contour_distance(sections)
+    assert not correction.concerns
+
+
+@pytest.mark.parametrize("frames", [(END_DIASTOLE,), (END_DIASTOLE, END_SYSTOLE)])
+def test_joint_beats_ssd_on_frames_left_out_of_the_fit(real, frames):
+    corrections = [align(real.at(*frames), method) for method in ("joint", "ssd")]
+    joint, ssd = (mean_contour_distance(correction.apply(real.at(*HELD_OUT))) for correction in corrections)
+    assert joint < ssd
+
+
+def test_joint_returns_to_its_answer_after_added_motion(real):
+    assert np.mean(return_errors(real.at(END_DIASTOLE), count=10, seed=0)) < 0.3
+
+
+def test_views_at_another_phase_are_flagged(real):
+    concerns = align(real.at(END_DIASTOLE)[:-3] + real.at(END_SYSTOLE)[-3:]).concerns
+    assert any("phases" in concern.reason for concern in concerns)
