@@ -2,7 +2,7 @@
 
 import errno
 import traceback
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from monai_cmr_moco.errors import MocoError, StudyError
@@ -10,7 +10,7 @@ from monai_cmr_moco.metrics.shape_model import ShapeModel
 from monai_cmr_moco.pipeline.assessment import assess
 from monai_cmr_moco.pipeline.outputs import write_outputs
 from monai_cmr_moco.pipeline.record import Recipe, Record, library_versions
-from monai_cmr_moco.pipeline.results import RECORD, Results, files_below
+from monai_cmr_moco.pipeline.results import RECORD, Results, file_digests
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import align_study, resolve_device, segmenter_for
 from monai_cmr_moco.pipeline.summary import Summary
@@ -28,8 +28,7 @@ def correct_study(location: StudyLocation, results: Results, settings: Settings)
     """
     weights = _weights(settings)
     try:
-        recipe = Recipe.of(location, settings, weights)
-        summary = results.finished(location.name, recipe) or _make_result(location, results, settings, recipe)
+        summary = _update_result(location, results, settings, Recipe.of(location, settings, weights))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
             raise MocoError(f"The disk of {results.folder} is full; make room, and the same command resumes.") from None
@@ -46,14 +45,20 @@ def _weights(settings: Settings) -> dict[str, str]:
     return hashes
 
 
-def _make_result(location: StudyLocation, results: Results, settings: Settings, recipe: Recipe) -> Summary:
+def _update_result(location: StudyLocation, results: Results, settings: Settings, recipe: Recipe) -> Summary:
+    earlier = results.earlier_result(location.name, recipe)
+    if earlier and earlier.recipe.gives_shifts_of(recipe):  # so its outputs still hold, and the new ones join them
+        settings = replace(settings, outputs=settings.outputs.union(earlier.recipe.outputs))
+        recipe = replace(recipe, outputs=sorted(settings.outputs))
+        if recipe.outputs == earlier.recipe.outputs and results.is_whole(location.name, earlier):
+            return earlier.summary
     aligned = align_study(location, settings)
     assessment = assess(aligned, settings)
     environment = {"device": str(resolve_device(settings.device)), **library_versions()}
     left_out = [asdict(item) for item in aligned.study.left_out]
     with results.replacing(location.name) as folder:
         write_outputs(aligned, assessment, settings, folder)
-        Record(assessment.summary, recipe, environment, left_out, files_below(folder)).save(folder / RECORD)
+        Record(assessment.summary, recipe, environment, left_out, file_digests(folder)).save(folder / RECORD)
     return assessment.summary
 
 

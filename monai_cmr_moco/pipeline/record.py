@@ -5,7 +5,7 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -30,6 +30,7 @@ class Recipe:
         input_state: Digest of the names, sizes and modification times of its files.
         release: The version of this package.
         settings: The settings that change a result.
+        outputs: The outputs that were asked for.
         weights: The hash of each view's network, and of the user's shape model if there is one.
     """
 
@@ -37,17 +38,19 @@ class Recipe:
     input_state: str
     release: str
     settings: dict[str, Any]
+    outputs: list[str]
     weights: dict[str, str]
 
     @classmethod
     def of(cls, location: StudyLocation, settings: Settings, weights: Mapping[str, str]) -> "Recipe":
-        chosen = asdict(settings) | {"outputs": sorted(settings.outputs)}
-        del chosen["device"], chosen["bundles"], chosen["shape_model"]
+        chosen = asdict(settings)
+        del chosen["outputs"], chosen["device"], chosen["bundles"], chosen["shape_model"]
         return cls(
             input_place=_digest(str(path.resolve()) for path in location.paths),
             input_state=_digest(_describe(file, path) for path in location.paths for file in walk(path)),
             release=__version__,
             settings=json.loads(json.dumps(chosen)),  # as it will read back: lists, not tuples
+            outputs=sorted(settings.outputs),
             weights=dict(weights),
         )
 
@@ -55,8 +58,9 @@ class Recipe:
         """Whether both name one input, which may have been changed or moved, but not both."""
         return self.input_place == other.input_place or self.input_state == other.input_state
 
-    def gives_result_of(self, other: "Recipe") -> bool:
-        return asdict(self) | {"input_place": other.input_place} == asdict(other)
+    def gives_shifts_of(self, other: "Recipe") -> bool:
+        """Whether the two differ in their outputs at most."""
+        return replace(self, input_place=other.input_place, outputs=other.outputs) == other
 
 
 @dataclass(frozen=True)
@@ -68,14 +72,14 @@ class Record:
         recipe: What it was made from.
         environment: The device, and the versions of Python and the libraries.
         left_out: The source and reason of each series or file that was not used.
-        files: The other files of the result, relative to its folder.
+        files: The SHA-256 of each other file of the result, by its name within the folder.
     """
 
     summary: Summary
     recipe: Recipe
     environment: dict[str, str]
     left_out: list[dict[str, str]]
-    files: list[str]
+    files: dict[str, str]
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1), encoding="utf-8")

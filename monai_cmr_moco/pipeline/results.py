@@ -1,5 +1,6 @@
 """The output folder: a subfolder for each finished study, which appears whole or not at all."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ SHIFTS: Final = "shifts.csv"
 REPORT: Final = "report.html"
 PICTURE: Final = "alignment.png"
 MESH: Final = "lv_model.vtk"
+_NAME_TAKEN: Final = "name taken"
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,23 @@ class Results:
         path = self.folder / study / RECORD
         return Record.load(path) if path.is_file() else None
 
-    def finished(self, study: str, recipe: Recipe) -> Summary | None:
-        """The study's summary if its result is up to date, or None if it is to be made.
+    def earlier_result(self, study: str, recipe: Recipe) -> Record | None:
+        """The record of the result that this input already has here, if any.
 
         Raises:
-            StudyError: If making it would replace anything but an earlier result of the same input.
+            StudyError: If something else has the study's name.
         """
         place, record = self.folder / study, self.record(study)
-        if record is None:
-            if place.exists() and (not place.is_dir() or any(place.iterdir())):
-                raise StudyError(f"{place} exists and is no result; choose another output folder.", "name taken")
-            return None
-        if not record.recipe.has_input_of(recipe):
+        if record is None and place.exists() and (not place.is_dir() or any(place.iterdir())):
+            raise StudyError(f"{place} exists and is no result; choose another output folder.", _NAME_TAKEN)
+        if record and not record.recipe.has_input_of(recipe):
             message = f"{place} is the result of another input of that name; choose another output folder or delete it."
-            raise StudyError(message, "name taken")
-        whole = all((place / name).is_file() and (place / name).stat().st_size for name in record.files)
-        return record.summary if whole and record.recipe.gives_result_of(recipe) else None
+            raise StudyError(message, _NAME_TAKEN)
+        return record
+
+    def is_whole(self, study: str, record: Record) -> bool:
+        paths = (self.folder / study / name for name in record.files)
+        return all(path.is_file() and path.stat().st_size for path in paths)
 
     @contextmanager
     def replacing(self, study: str) -> Iterator[Path]:
@@ -78,7 +81,7 @@ class Results:
             if not claim.exists():
                 raise StudyError(f"Another run took over {study}; start only one at a time.", "run twice at once")
             if place.exists():
-                self._keep_additions(study, new)
+                self._keep_users_work(study, new)
                 place.rename(old)
             new.rename(place)
         finally:
@@ -103,26 +106,43 @@ class Results:
                 found[study] = {**Record.load(path).summary, "study": study}
             except StudyError as error:
                 found[study] = summary_row(study, "failed", str(error), cause=error.cause)
-        for path in self._failures.glob("[!.]*.json"):
-            found[path.stem] = json.loads(path.read_bytes())["summary"]
-        return [found[study] for study in sorted(found)]
+        failures = [json.loads(path.read_bytes())["summary"] for path in self._failures.glob("[!.]*.json")]
+        for failure in failures:
+            if failure["cause"] != _NAME_TAKEN:  # in that case, the result is another input's and still holds
+                found.pop(failure["study"], None)
+        return sorted([*found.values(), *failures], key=lambda summary: summary["study"])
 
     @property
     def _failures(self) -> Path:
         return self.folder / STATE_FOLDER / "failed"
 
-    def _keep_additions(self, study: str, new: Path) -> None:
-        """Copy what the user has put in the study's result folder into its successor."""
+    def _keep_users_work(self, study: str, new: Path) -> None:
+        """Copy what the user has added to the study's result into its successor, and refuse to lose an edit."""
         place, record = self.folder / study, self.record(study)
-        ours = {RECORD, *(record.files if record else ())}
-        for name in sorted(set(files_below(place)) - ours):
-            if (new / name).exists():
-                raise StudyError(f"{place / name} is not part of the earlier result; move it away.", "name taken")
+        ours = record.files if record else {}
+        for name in _files_below(place):
+            path = place / name
+            if name == RECORD or (name in ours and (not path.stat().st_size or _sha256(path) == ours[name])):
+                continue
+            if name in ours or (new / name).exists():
+                message = f"{path} holds your own changes, which redoing the study would lose; move it away."
+                raise StudyError(message, "edited result")
             (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(place / name, new / name, follow_symlinks=False)
+            shutil.copy2(path, new / name, follow_symlinks=False)
 
 
-def files_below(folder: Path) -> list[str]:
-    """The files and links in a tree, as sorted relative names."""
+def file_digests(folder: Path) -> dict[str, str]:
+    return {name: _sha256(folder / name) for name in _files_below(folder)}
+
+
+def _files_below(folder: Path) -> list[str]:
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

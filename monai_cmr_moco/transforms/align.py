@@ -77,7 +77,8 @@ class _Align(Transform):
             affines = stack.affines.to(pixels.device)
             # A view that comes in several tensors is numbered through.
             first = sum(section.view == view for section in sections)
-            for index in sorted(range(len(pixels)), key=stack.numbers.__getitem__):
+            indices = range(len(pixels)) if stack.only_plane is None else [stack.only_plane]
+            for index in sorted(indices, key=stack.numbers.__getitem__):
                 sections.append(Section(view, affines[index], pixels[index]))
                 numbers.append(first + stack.numbers[index])
                 positions.append(stack.centres[index])

@@ -7,13 +7,13 @@ import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform
-from monai.utils import TraceKeys, TransformBackends, ensure_tuple_rep
+from monai.utils import MetaKeys, TraceKeys, TransformBackends, ensure_tuple_rep
 from torch import Tensor
 
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io.writers.resampling import shift_image, shift_labels
 from monai_cmr_moco.transforms.align import Shifts
-from monai_cmr_moco.transforms.channels import is_one_hot, looks_like_labels
+from monai_cmr_moco.transforms.channels import has_background, is_one_hot, looks_like_labels
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices
 
@@ -44,13 +44,12 @@ class ApplyShifts(InvertibleTransform):
 
     def __call__(self, tensor: Tensor, shifts: Shifts, name: str = "The input") -> MetaTensor:  # type: ignore[override]
         slices = Slices.of(tensor, name)
-        return self.move(slices, _shifts_of(slices, shifts, name))
-
-    def move(self, slices: Slices, shifts: Tensor) -> MetaTensor:
-        """``slices`` moved by ``shifts`` (planes, 3), in RAS mm."""
+        own = _shifts_of(slices, shifts, name)
+        if _was_moved_by(slices.source, own):  # a stack keeps its grid, so its position cannot tell
+            raise MocoError(f"{name} is already moved by these shifts.")
         labels = looks_like_labels(slices.pixels) if self.labels is None else self.labels
-        moved = _moved(slices, shifts, labels)
-        self.push_transform(moved, extra_info={"shifts": shifts, "labels": labels})
+        moved = _moved(slices, own, labels)
+        self.push_transform(moved, extra_info={"shifts": own, "labels": labels})
         return moved
 
     def inverse(self, data: MetaTensor) -> MetaTensor:
@@ -103,16 +102,23 @@ def _shifts_of(slices: Slices, shifts: Shifts, name: str) -> Tensor:
 
 def _moved(slices: Slices, shifts: Tensor, labels: bool) -> MetaTensor:
     pixels = slices.pixels
-    if len(pixels) == 1:
-        moved = slices.with_pixels(pixels)
-        affine = moved.affine.clone()
-        affine[:3, 3] += shifts[0]
-        moved.affine = affine
+    if slices.only_plane is not None:
+        moved, translation = slices.with_pixels(pixels), torch.zeros(4, 4, dtype=torch.float64)
+        translation[:3, 3] = shifts[slices.only_plane]
+        moved.affine = moved.affine + translation
+        if MetaKeys.ORIGINAL_AFFINE in moved.meta:  # or resampling to it, as SaveImage can, would undo the shift
+            moved.meta[MetaKeys.ORIGINAL_AFFINE] = torch.as_tensor(moved.meta[MetaKeys.ORIGINAL_AFFINE]) + translation
         return moved
     offsets = shifts @ torch.linalg.pinv(slices.affines[0, :3, :2]).T
-    one_hot = labels and is_one_hot(pixels)
+    one_hot = labels and is_one_hot(pixels) and has_background(pixels)
     classes = pixels.float().argmax(1, keepdim=True) if one_hot else pixels
     planes = [(shift_labels if labels else shift_image)(*plane) for plane in zip(classes, offsets, strict=True)]
     if one_hot:
         planes = [torch.zeros_like(pixels[0]).scatter_(0, plane, 1) for plane in planes]
     return slices.with_pixels(planes)
+
+
+def _was_moved_by(tensor: MetaTensor, shifts: Tensor) -> bool:
+    steps = (step for step in tensor.applied_operations if step[TraceKeys.CLASS_NAME] == ApplyShifts.__name__)
+    earlier = (torch.as_tensor(step[TraceKeys.EXTRA_INFO]["shifts"]) for step in steps)
+    return bool(shifts.any()) and any(torch.equal(shifts, other) for other in earlier)

@@ -34,6 +34,13 @@ def is_one_hot(pixels: Tensor) -> bool:
     return pixels.shape[1] > 1 and bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1.01)
 
 
+def has_background(one_hot: Tensor) -> bool:
+    """Whether the classes of ``one_hot`` (planes, C, X, Y) fill its grid, but for any padding around them."""
+    covered = one_hot.sum(1) > 0
+    box = [covered.movedim(axis, 0).flatten(1).any(1).sum() for axis in range(3)]
+    return bool(covered.sum() > 0.9 * box[0] * box[1] * box[2])
+
+
 def looks_like_labels(pixels: Tensor) -> bool:
     """Whether ``pixels`` hold a few whole numbers only, which no MR image does."""
     return bool((pixels == pixels.long()).all()) and len(pixels.long().unique()) <= _MAX_CLASSES
@@ -42,7 +49,7 @@ def looks_like_labels(pixels: Tensor) -> bool:
 def label_map(pixels: Tensor, name: str) -> Tensor:
     """The class values (planes, frames, X, Y) of a label map or of a one-hot tensor (planes, C, X, Y)."""
     if is_one_hot(pixels):
-        if pixels.sum(1).count_nonzero() < pixels[:, 0].numel() / 20 or pixels.shape[1] < 3:
+        if not has_background(pixels):
             raise MocoError(f"{name} is one-hot without a background channel; keep that as channel 0.")
         return pixels.float().argmax(1, keepdim=True)
     if pixels.is_floating_point() and not torch.equal(pixels, pixels.round()):

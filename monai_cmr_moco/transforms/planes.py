@@ -51,6 +51,12 @@ class Slices:
         return self.source.as_tensor().movedim(self.axis + 1, 0)
 
     @property
+    def only_plane(self) -> int | None:
+        """The index of the one plane that was acquired, if there is just one, however it has been padded since."""
+        was_single = 1 in _acquired_shape(self.source) and 0 in self.numbers
+        return self.numbers.index(0) if was_single or len(self.numbers) == 1 else None
+
+    @property
     def normal(self) -> Tensor:
         normal = torch.linalg.cross(self.affines[0, :3, 0], self.affines[0, :3, 1])
         return normal / normal.norm() * (normal @ self.affines[0, :3, 2]).sign()
@@ -91,27 +97,29 @@ def _with_pose(tensor: Tensor, name: str) -> MetaTensor:
     return tensor
 
 
+def _acquired_shape(tensor: MetaTensor) -> list[int]:
+    history = tensor.applied_operations
+    return [int(size) for size in (history[0] if history else {}).get(TraceKeys.ORIG_SIZE, tensor.shape[1:])]
+
+
 def _acquired_slices(tensor: MetaTensor, name: str) -> tuple[int, list[int]]:
     """The axis along which the acquired slices now lie, and their numbers."""
-    acquired = _acquired_affine(tensor, name)
+    acquired, shape = _acquired_affine(tensor, name), _acquired_shape(tensor)
     spacing = acquired[:3, :3].norm(dim=0)
+    across = shape.index(1) if 1 in shape else int(spacing.argmax())
+    has_thick_slices = 1 in shape or spacing.max() >= _MIN_SLICE_TO_PIXEL * spacing.median()
     # The acquired slice number is linear in the voxel index. It must follow one axis, in whole steps.
-    *steps, first = torch.linalg.solve(acquired, tensor.affine.double())[spacing.argmax()].tolist()
+    *steps, first = torch.linalg.solve(acquired, tensor.affine.double())[across].tolist()
     axis = max(range(3), key=lambda axis: abs(steps[axis]))
-    whole = [round(step) * (other == axis) for other, step in enumerate(steps)]
-    drift = sum(
-        abs(step - exact) * (size - 1) for step, exact, size in zip(steps, whole, tensor.shape[1:], strict=True)
-    )
-    if (
-        drift + abs(first - round(first)) > _MAX_BLEND
-        or not whole[axis]
-        or spacing.max() < _MIN_SLICE_TO_PIXEL * spacing.median()
-    ):
+    step = round(steps[axis])
+    steps[axis] -= step
+    drift = sum(abs(rest) * (size - 1) for rest, size in zip(steps, tensor.shape[1:], strict=True))
+    if drift + abs(first - round(first)) > _MAX_BLEND or not step or not has_thick_slices:
         raise MocoError(
             f"{name} was resampled across its slices, which blends breath-holds; resample in-plane only, "
             "such as with Spacingd(pixdim=(1.5, 1.5, -1)) before any reorientation."
         )
-    return axis, [round(first) + whole[axis] * index for index in range(tensor.shape[axis + 1])]
+    return axis, [round(first) + step * index for index in range(tensor.shape[axis + 1])]
 
 
 def _acquired_affine(tensor: MetaTensor, name: str) -> Tensor:

@@ -121,8 +121,23 @@ def test_only_a_changed_input_or_setting_is_redone(labelled, out):
 def test_redoing_drops_old_outputs_but_keeps_the_users_files(labelled, out):
     correct(labelled, out, outputs="mesh")
     (out / "patient/notes.txt").write_text("checked")
-    correct(labelled, out, outputs="shifts")
+    correct(labelled, out, outputs="shifts", method="ssd")
     assert names_in(out / "patient") == ["notes.txt", *TABLES]
+
+
+def test_other_outputs_join_those_that_are_there(labelled, out):
+    for outputs in ("mesh", "picture", "shifts"):
+        correct(labelled, out, outputs=outputs)
+    assert names_in(out / "patient") == ["alignment.png", "lv_model.vtk", *TABLES]
+
+
+def test_an_edited_output_is_never_replaced(labelled, out):
+    correct(labelled, out, outputs="labels")
+    shutil.copy(labelled / "lv_sa.nii.gz", out / "patient")
+    before = contents(out / "patient")
+    assert correct(labelled, out, outputs="labels")[0]["status"] == "ok"
+    assert "lv_sa.nii.gz holds your own changes" in correct(labelled, out, method="ssd")[0]["message"]
+    assert contents(out / "patient") == before
 
 
 def test_a_result_that_another_run_cut_into_never_appears(out):
@@ -174,6 +189,7 @@ def test_two_inputs_of_one_name_never_overwrite_each_other(labelled, tmp_path, o
     before = contents(out / "patient")
     [row] = correct(other, out, outputs="shifts")
     assert "another input" in row["message"]
+    assert [row["status"] for row in rows_of(out / "summary.csv")] == ["ok", "failed"]
     assert contents(out / "patient") == before
 
 

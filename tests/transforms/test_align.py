@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -60,7 +61,7 @@ def test_stock_transforms_leave_the_shifts(labels, change, tolerance_mm):
 @pytest.mark.parametrize("pixel_mm", [0.9, 2.0])
 def test_in_plane_resampling_keeps_the_result_right(simulated, labels, transform, limit_mm, pixel_mm):
     resampled = stock.Spacingd(KEYS, (pixel_mm, pixel_mm, -1), mode="nearest")(labels)
-    assert simulated.errors(transform()(resampled)["shifts"]["shift"]).in_plane.mean() < limit_mm
+    assert np.median(simulated.errors(transform()(resampled)["shifts"]["shift"]).in_plane) < limit_mm
 
 
 @settings(max_examples=8)

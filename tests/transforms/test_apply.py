@@ -57,6 +57,26 @@ def test_one_hot_moves_like_its_label_map(aligned):
     assert torch.equal(apply(one_hot(stack), shifts), one_hot(apply(stack, shifts)))
 
 
+def test_masks_without_a_background_channel_keep_their_volumes(aligned):
+    masks = stock.AsDiscrete(to_onehot=3)(aligned["lv_sa"])[1:]
+    moved = ApplyShifts()(masks, aligned["shifts"])
+    torch.testing.assert_close(moved.as_tensor().sum((1, 2, 3)), masks.as_tensor().sum((1, 2, 3)), rtol=0.01, atol=0)
+
+
+def test_a_plane_that_was_padded_through_itself_still_takes_its_whole_shift(labels):
+    padded = stock.DivisiblePadd(KEYS, 16)(labels)
+    apply = ApplyShiftsd()
+    moved = apply(JointAlignd()(padded))
+    shift = (moved["lv_la_4ch"].affine - padded["lv_la_4ch"].affine)[:3, 3]
+    torch.testing.assert_close(shift, JointAlignd()(labels)["shifts"]["shift"][-1], atol=0.02, rtol=0)
+    torch.testing.assert_close(apply.inverse(moved)["lv_la_4ch"].affine, padded["lv_la_4ch"].affine)
+
+
+def test_the_same_shifts_are_not_applied_twice(aligned):
+    with pytest.raises(MocoError, match="already moved"):
+        ApplyShiftsd("lv_sa")(ApplyShiftsd()(aligned))
+
+
 def test_shifts_find_their_slices_in_a_tensor_stored_otherwise(labels):
     shifts = MultiplanarAlignd()(labels)["shifts"]
     crop = stock.SpatialCrop(roi_start=(0, 0, 2), roi_end=(120, 100, 8))
