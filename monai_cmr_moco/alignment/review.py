@@ -26,7 +26,7 @@ VIEWS_OFF_AXIS: Final = 0.36
 LEAST_BASE_TO_APEX: Final = 0.9
 LARGEST_BREATH_MM: Final = 28.0
 LONGEST_UNCHECKED_MM: Final = 6.0
-LARGEST_ERROR_MM: Final = 3.0
+LARGEST_ERROR_MM: Final = 2.6
 # Shifts in whole pixels and within the plane leave wider gaps in a sound study.
 COARSE_METHOD_ALLOWANCE: Final = 1.5
 
@@ -131,10 +131,10 @@ def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
 
 
 def _overtaking(batch: PlaneBatch, contours: Contours, shifts: Tensor, variances: Tensor, planes: Tensor) -> Tensor:
-    """The slices that pass another by more than twice their standard error along the normal."""
+    """The slices that pass another by more than three standard errors along the normal."""
     before = contours.middles[:, 0] @ contours.long_axis[..., None]
     after = before + shifts @ contours.long_axis[..., None]
-    doubt = 2 * (variances[..., None] + variances[:, None]).sqrt()
+    doubt = 3 * (variances[..., None] + variances[:, None]).sqrt()
     slices = batch.short_axis & planes
     passed = (before > before.mT + 1) & (after < after.mT - doubt) & slices[..., None] & slices[:, None]
     return passed.any(1) | passed.any(2)

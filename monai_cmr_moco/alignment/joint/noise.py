@@ -18,14 +18,15 @@ CORRELATION_MM: Final = 4.0
 # The shares of the error's variance that a whole contour has in common, and that each point has to itself.
 COMMON_SHARE: Final = 0.2
 OWN_SHARE: Final = 0.25
-# Rounding to pixels, and what is left of the level of noise when the labels are otherwise exact.
+# The error from rounding to pixels. Finer labels have usually been resampled, and keep their first pixels' steps.
 ROUNDING_PIXELS: Final = 0.15
-# Finer labels have usually been resampled, and keep the steps of the pixels that they were drawn on.
 FINEST_PIXEL_MM: Final = 1.6
+# The level that rounding alone gives, and the least that is allowed for beyond it.
 ROUNDING_GAP_MM: Final = 0.35
 LEAST_NOISE_MM: Final = 0.15
-USUAL_NOISE_MM: Final = 1.0
+# The level for each mm of mean gap, and the level assumed where there are too few gaps to tell.
 NOISE_PER_GAP: Final = 1.08
+USUAL_NOISE_MM: Final = 1.0
 FEW_GAPS: Final = 7
 # Gaps count up to this many times their median, so that faults do not raise the level.
 SOUND_MEDIANS: Final = 2.5
@@ -34,7 +35,7 @@ USUAL_WORST_VIEW: Final = 1.1
 # The base is where labellers and networks disagree most.
 BASE_NOISE_MM: Final = 0.8
 BASE_DEPTH_MM: Final = 3.0
-# A breath also turns the heart, which no translation undoes (Shechter et al. 2004).
+# A breath also turns the heart, by 1.5° in 5 mm (Shechter et al. 2004), about an axis that is not known.
 RADIANS_PER_MM: Final = 0.004
 # How many standard deviations make a fault of one point, and of a stretch of this length.
 POINT_FAULT: Final = 3.0
@@ -43,19 +44,20 @@ STRETCH_MM: Final = 15.0
 
 
 def noise_level(batch: PlaneBatch, crossings: Crossings) -> Tensor:
-    """The borders' standard deviation (S, 1, 1, 1, 1) in mm, from the gaps that remain where planes cross.
+    """The borders' standard deviation (S, frames, 1, 1, 1) in mm, from the gaps that remain where planes cross.
 
     Distances to the fitted surface would understate it, since the surface follows the errors between the crossings.
     """
     from_slices = (batch.short_axis[..., None] & batch.long_axis[:, None])[:, None, ..., None, None]
-    gaps = crossings.gaps.masked_fill(~(crossings.matched & from_slices), torch.nan).mT.flatten(1, 4).double()
+    gaps = crossings.gaps.double().masked_fill(~(crossings.matched & from_slices), torch.nan)
+    gaps = gaps.mT.flatten(0, 1).flatten(1, 3)
     # Real labels draw a wall a little wider in one kind of view than in the other. That moves no plane.
     gaps = (gaps - gaps.nanquantile(0.5, 1, keepdim=True)).abs().flatten(1)
     typical = torch.minimum(gaps, SOUND_MEDIANS * gaps.nanquantile(0.5, 1, keepdim=True)).nanmean(1)
     # The fewer the gaps, the more of them the shifts have closed.
     count = gaps.isfinite().sum(1)
     level = (NOISE_PER_GAP * typical * (1 + FEW_GAPS / count)).clamp(min=ROUNDING_GAP_MM)
-    return torch.where(count > FEW_GAPS, level, USUAL_NOISE_MM).view(-1, 1, 1, 1, 1)
+    return torch.where(count > FEW_GAPS, level, USUAL_NOISE_MM).view(len(batch.labels), -1, 1, 1, 1)
 
 
 def doubt(batch: PlaneBatch, crossings: Crossings, level: Tensor) -> Tensor:
@@ -64,8 +66,8 @@ def doubt(batch: PlaneBatch, crossings: Crossings, level: Tensor) -> Tensor:
     A view whose label is plainly wrong in one place is likely to be wrong in others, in ways that pass for motion.
     The views bear most of that, and the slices some.
     """
-    worst = (crossings.mean_gaps.nan_to_num(0) * batch.long_axis).amax(1, keepdim=True) / level.view(-1, 1)
-    excess = (worst / USUAL_WORST_VIEW).clamp(min=1)
+    worst = (crossings.mean_gaps.nan_to_num(0) * batch.long_axis).amax(1, keepdim=True)
+    excess = (worst / (USUAL_WORST_VIEW * level.flatten(1).mean(1, keepdim=True))).clamp(min=1)
     return torch.where(batch.long_axis, excess.square(), excess)
 
 

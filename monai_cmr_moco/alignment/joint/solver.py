@@ -16,9 +16,10 @@ from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, lineari
 # The coarse passes assume these levels of noise in mm. The fine ones measure it.
 COARSE_LEVELS_MM: Final = (5.0, 3.0, 1.3, 0.8)
 COARSE_NODES: Final = 30
-LEAST_WALLED: Final = 0.7
 FINE_PASSES: Final = 2
 FINE_NODES: Final = 110
+# A slice with a wall around less than this share of it is cut open by the base.
+LEAST_WALLED: Final = 0.7
 # The frames of a cine share their anatomy, and with it many of their errors.
 FRAME_CORRELATION: Final = 0.5
 
@@ -75,7 +76,7 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
 def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Tensor:
     """Shifts (S, P, 3) that centre the contours on each other, however far apart, so that no wrong basin is near."""
     middles = contours.middles.mean(1)
-    # The middle of a slice that the base cuts open is not the ventricle's.
+    # The middle of an open slice is not the ventricle's.
     whole = batch.long_axis | (contours.on_wall.any(3).float().mean((1, 3)) > LEAST_WALLED)
     return (_centre(batch, used, contours.long_axis, middles) - middles) * whole[..., None]
 
