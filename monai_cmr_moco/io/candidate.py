@@ -1,8 +1,9 @@
 """A plane as it is found, before it is settled whether it is used and which view it shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Final
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
@@ -11,6 +12,8 @@ from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.study import LeftOut, Plane, View
 
+_MOST_NAMED: Final = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate(Plane):
@@ -18,6 +21,7 @@ class Candidate(Plane):
 
     Attributes:
         series: The same for the planes of one series or file.
+        folder: Where its first file lies within the study.
         order: Sorts planes by when they were acquired, as far as is known.
         view_is_given: Whether a standard file name or the user gave the view.
         index_is_given: Whether the index is the third index in a file that holds the whole view.
@@ -32,6 +36,7 @@ class Candidate(Plane):
     """
 
     series: str = field(default="", repr=False)
+    folder: str = ""
     order: int = 0
     view_is_given: bool = False
     index_is_given: bool = False
@@ -73,27 +78,57 @@ class Candidate(Plane):
         return Plane(**{attribute.name: getattr(self, attribute.name) for attribute in fields(Plane)})
 
 
+def some_sources(planes: Sequence[Plane]) -> str:
+    """The planes' series or files for a message: all of a few, or the first and how many more."""
+    sources = list(dict.fromkeys(plane.source.partition("#")[0] for plane in planes))
+    return ", ".join(sources) if len(sources) <= _MOST_NAMED else f"{sources[0]} and {len(sources) - 1} others"
+
+
+@dataclass(frozen=True, eq=False)
+class Unplaced:
+    """A cine that does not say where it lies. It fails the study with ``error`` unless it is plainly not needed."""
+
+    source: str
+    shape: tuple[int, int]
+    normal: Floats | None
+    error: StudyError
+
+
 @dataclass
 class Findings:
-    """What a reader has found so far."""
+    """What a reader has found so far.
+
+    Attributes:
+        spare: What was left out though it might be a slice of the stack, with its affine.
+    """
 
     planes: list[Candidate] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     label_files: list[StudyFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    spare: list[tuple[LeftOut, Floats]] = field(default_factory=list)
+    unplaced: list[Unplaced] = field(default_factory=list)
 
     def take(self, other: "Findings") -> None:
-        """Use another reader's planes in place of any so far, and add its notes."""
-        self.planes = other.planes
-        self.left_out += other.left_out
+        """Use another reader's planes in place of any so far, and add all else that it found."""
+        self.planes = []
+        for attribute in fields(self):
+            getattr(self, attribute.name).extend(getattr(other, attribute.name))
 
-    def leave_out(self, source: str, reason: str) -> None:
-        self.left_out.append(LeftOut(source, reason))
+    def leave_out(self, source: str, reason: str, *, notable: bool = False) -> None:
+        self.left_out.append(LeftOut(source, reason, notable))
 
     def leave_out_by_choice(self, source: str) -> None:
         self.leave_out(source, "named by --leave-out")
 
-    def drop(self, planes: Iterable[Candidate], reason: str) -> None:
-        """Leave out those of ``planes`` that the user has not asked for."""
+    def drop(self, planes: Iterable[Candidate], reason: str, *, notable: bool = False) -> list[Candidate]:
+        """Leave out and return those of ``planes`` that the user has not asked for. Many notable ones share a note."""
         dropped = [plane for plane in planes if not plane.is_kept]
         self.planes = [plane for plane in self.planes if plane not in dropped]
-        self.left_out += [LeftOut(plane.source, reason) for plane in dropped]
+        are_few = len({plane.source for plane in dropped}) <= _MOST_NAMED
+        self.left_out += [LeftOut(plane.source, reason, notable and are_few) for plane in dropped]
+        if notable:
+            self.spare += [(LeftOut(plane.source, reason, notable), plane.affine) for plane in dropped]
+            self.notes += [] if are_few else [f"left out {some_sources(dropped)}: {reason}"]
+        return dropped

@@ -3,32 +3,38 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
-from monai_cmr_moco.io import names, sampling
+from monai_cmr_moco.io import biobank, names, sampling
 from monai_cmr_moco.io.files import is_archive
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.list_file import is_list_file, read_list
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.sampling import Folder
+from monai_cmr_moco.io.subjects import files_by_subject
 from monai_cmr_moco.study import StudyLocation
 
-_BIOBANK_NAME: Final = re.compile(r"(?P<eid>\w+?)_(?P<field>2\d{4})_(?P<visit>\d)_(?P<copy>\d)(?P<suffix>\.zip|)")
-_CINE_FIELDS: Final = ("20208", "20209")  # Long axis, short axis.
+_VISIT: Final = re.compile(
+    r"(19|20)\d\d([-_.]?\d\d){0,2}|(v|t|tp|fu|y|year|month)[-_ ]?\d{1,2}|pre|post|rest|stress"
+    r"|(visit|ses(sion)?[-_ \d]|time.?point|baseline|follow.?up).*",
+    re.IGNORECASE,
+)
 _UNSAFE: Final = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]')
 _RESERVED: Final = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(csv|html|json)", re.IGNORECASE)
 _LONGEST_NAME_BYTES: Final = 160
 _DEEPEST: Final = 6
+_ENOUGH_ALIKE: Final = 50
+_MANY_PARTS: Final = 8
 
 
 def find_studies(inputs: Sequence[Path], *, loose_files: bool = False) -> list[StudyLocation]:
     """The studies in ``inputs``, in a fixed order and under names that are unique and safe for folders.
 
-    Only a few files are opened, however many studies there are. An input that is missing or empty becomes a location
-    all the same, and fails when it is read.
+    Each folder is listed, but few files are opened however many studies there are. An input that is missing or empty
+    becomes a location all the same, and fails when it is read.
 
     Args:
         inputs: Each a study (a folder, a zip file, or either of a UK Biobank pair of zip files), a folder of studies,
@@ -44,66 +50,87 @@ def find_studies(inputs: Sequence[Path], *, loose_files: bool = False) -> list[S
         path = _absolute(given)
         is_list = is_list_file(path.name) and not is_guide_point_file(path.name) and path.is_file()
         for listed in map(_absolute, read_list(path)) if is_list else [path]:
-            locations += _locations(listed, loose_files)
-    return _uniquely_named(list({location.paths: location for location in locations}.values()))
+            own = _stem(listed.parent if _stands_for_folder(listed.name) else listed)
+            found = _Search(loose_files).within(listed)
+            locations += [StudyLocation(location.name or own, location.paths) for location in found]
+    return _uniquely_named(list({location.paths: location for location in biobank.paired(locations)}.values()))
 
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - A link is named after itself, so it must not be resolved.
 
 
-def _locations(path: Path, loose_files: bool, depth: int = 0) -> list[StudyLocation]:
-    if not os.path.isdir(path):  # noqa: PTH112 - Path's raises on a name that is too long.
-        return [_one_study(path.parent if is_guide_point_file(path.name) or path.name == "DICOMDIR" else path)]
-    folder = Folder.scan(path)
-    if any(map(is_guide_point_file, folder.files)):
-        return [_one_study(path)]
-    if loose_files and folder.volumes and not sampling.are_one_study([path / name for name in folder.volumes]):
-        return [_one_study(path / name) for name in folder.volumes if not VolumeName.of(name).is_labels]
-    if subjects := _subjects(folder):
-        if len(subjects) == 1 or None in subjects:
-            return [_one_study(path)]
-        return [StudyLocation(str(subject), tuple(files)) for subject, files in subjects.items()]
-    fields = [match["field"] if (match := _BIOBANK_NAME.fullmatch(child.name)) else None for child in folder.children]
-    if any(field in _CINE_FIELDS for field in fields):
-        return [
-            _one_study(c) for c, field in zip(folder.children, fields, strict=True) if field in (None, *_CINE_FIELDS)
-        ]
-    return list(_studies_within(folder, loose_files, depth)) or [_one_study(path)]
+def _stands_for_folder(name: str) -> bool:
+    return is_guide_point_file(name) or name == "DICOMDIR"
 
 
-def _subjects(folder: Folder) -> dict[str | None, list[Path]]:
-    """The folder's volumes that have standard names, by the subject in those names."""
-    subjects = defaultdict(list)
-    for file in folder.volumes:
-        if (name := VolumeName.of(file)).view:
-            subjects[name.subject].append(folder.path / file)
-    return subjects
+def _stem(path: Path) -> str:
+    return path.stem if is_archive(path.name) else names.volume_stem(path.name)
 
 
-def _studies_within(folder: Folder, loose_files: bool, depth: int) -> Iterator[StudyLocation]:
-    """The studies in a folder's subfolders and archives, or none if these are the parts of one study."""
-    if not folder.children or depth > _DEEPEST or sampling.has_own_dicom(folder):
-        return
-    if len(folder.children) == 1 and not folder.volumes:
+class _Search:
+    """A walk through one input, which decides for each folder whether it is a study or holds studies.
+
+    Listing a folder settles most. Otherwise headers are read, until many folders of that shape have all been alike.
+    """
+
+    def __init__(self, loose_files: bool) -> None:
+        self._loose_files = loose_files
+        self._verdicts: dict[object, Counter[bool]] = defaultdict(Counter)
+
+    def within(self, path: Path, depth: int = 0, in_cohort: bool = False) -> list[StudyLocation]:
+        """The studies at ``path``, named by their way down from it. If it is a study itself, the name is empty."""
+        itself = [StudyLocation("", (path.parent if _stands_for_folder(path.name) else path,))]
+        if biobank.is_cine_archive(path.name) or depth > _DEEPEST:
+            return itself
+        folder = Folder.scan(path)
+        if any(map(is_guide_point_file, folder.files)):
+            return itself
+        may_be_loose = self._loose_files and not in_cohort
+        if may_be_loose and folder.volumes and not sampling.are_one_study([path / name for name in folder.volumes]):
+            images = [name for name in folder.volumes if not VolumeName.of(name).is_labels]
+            return [StudyLocation(names.volume_stem(name), (path / name,)) for name in images] or itself
+        if subjects := files_by_subject(folder):
+            return [StudyLocation(subject, tuple(files)) for subject, files in subjects.items()]
+        if not folder.children or sampling.has_standard_views(folder.files):
+            return itself
+        if len(folder.children) == 1 and not biobank.is_cine_archive(folder.children[0].name):
+            return self._within_only_child(folder, depth, in_cohort) or itself
+        if not self._holds_studies(folder, depth):
+            return itself
+        return [study for child in folder.children for study in _below(child, self.within(child, depth + 1, True))]
+
+    def _within_only_child(self, folder: Folder, depth: int, in_cohort: bool) -> list[StudyLocation]:
+        """The studies in a folder's one child, or none if that is just a level of an export's tree."""
         (child,) = folder.children
-        inner = _locations(child, loose_files, depth + 1)
-        # A lone folder of DICOM is most often a level of one export's tree.
-        if len(inner) > 1 or inner[0].paths != (child,) or is_archive(child.name) or sampling.is_named_study(child):
-            yield from inner
-    elif sampling.are_studies(folder):
-        sample = [child for child in sampling.spread(folder.subfolders, 3) if not sampling.is_named_study(child)]
-        is_nested = any(len(_locations(child, False, depth + 1)) > 1 for child in sample)
-        for child in folder.children:
-            yield from _locations(child, False, depth + 1) if is_nested else [_one_study(child)]
+        inner = self.within(child, depth + 1, in_cohort)
+        if len(inner) > 1:
+            return [] if sampling.has_own_exam(folder) else _below(child, inner)
+        # A subject's first visit is named as it will be once there is a second.
+        is_named = _VISIT.fullmatch(_stem(child)) if in_cohort else is_archive(child.name)
+        counts = inner[0].name or is_named or sampling.is_named_study(child)
+        return _below(child, inner) if counts and not sampling.has_loose_images(folder) else []
+
+    def _holds_studies(self, folder: Folder, depth: int) -> bool:
+        children = folder.children
+        if any(biobank.is_cine_archive(child.name) for child in children):
+            return True
+        first = Folder.scan(children[0])
+        is_visit = any(_VISIT.fullmatch(_stem(child)) for child in children[:_MANY_PARTS])
+        shape = (depth, min(len(children), _MANY_PARTS), is_visit, bool(first.children), bool(first.volumes))
+        verdicts = self._verdicts[shape]
+        if len(verdicts) == 1 and verdicts.total() >= _ENOUGH_ALIKE:
+            return True in verdicts
+        inner = (path for child in sampling.spread(children, 6) for path in Folder.scan(child).children)
+        verdict = any(biobank.is_cine_archive(path.name) for path in inner) or sampling.are_studies(folder)
+        verdicts[verdict] += 1
+        return verdict
 
 
-def _one_study(path: Path) -> StudyLocation:
-    if (match := _BIOBANK_NAME.fullmatch(path.name)) and match["field"] in _CINE_FIELDS:
-        eid, _, visit, copy, suffix = match.groups()
-        pair = (path.with_name(f"{eid}_{field}_{visit}_{copy}{suffix}") for field in _CINE_FIELDS)
-        return StudyLocation(f"{eid}_{visit}", tuple(half for half in pair if half == path or half.exists()))
-    return StudyLocation(path.stem if is_archive(path.name) else names.volume_stem(path.name), (path,))
+def _below(child: Path, studies: Sequence[StudyLocation]) -> list[StudyLocation]:
+    return [
+        StudyLocation(f"{_stem(child)}_{study.name}" if study.name else _stem(child), study.paths) for study in studies
+    ]
 
 
 def _safe(name: str) -> str:

@@ -4,7 +4,9 @@ Volumes with standard names come first, then DICOM, other volumes, label files, 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Findings
 from monai_cmr_moco.io.choices import Choices
@@ -13,8 +15,15 @@ from monai_cmr_moco.io.dicom import find_cines
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volume_planes import VolumeFile, attach_labels, image_planes, label_files, label_planes
-from monai_cmr_moco.study import View
+from monai_cmr_moco.io.volume_planes import (
+    VolumeFile,
+    attach_labels,
+    image_planes,
+    label_files,
+    label_planes,
+    relate_to_stack,
+)
+from monai_cmr_moco.study import LeftOut, View
 
 
 def loose_planes(file: StudyFile, view: View, choices: Choices) -> Findings:
@@ -27,6 +36,7 @@ def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool
     found = Findings()
     files = _not_left_out(files, choices, found)
     volumes = _volumes(files, choices, found)
+    relate_to_stack(volumes)
     points = [file for file in files if is_guide_point_file(file.basename)]
     others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
 
@@ -38,12 +48,15 @@ def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool
         found.take(find_cines(others, choices))
 
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
+    unlabelled = [file for file in volumes if file not in labels]
     images = []
-    for file in (file for file in volumes if file not in labels):
+    for file in unlabelled:
+        source, view = file.file.name, names.hinted_view(file.file.basename)
+        fills_in = view and view not in standard and only_view not in standard and not file.name.is_labels
         if found.planes:
-            found.leave_out(file.file.name, "the DICOM files are used")
-        elif standard_suffices and not file.name.view and not choices.keeps(file.file.name):
-            found.leave_out(file.file.name, "the files with standard names are used")
+            found.leave_out(source, "the DICOM files are used")
+        elif standard_suffices and not (file.name.view or fills_in or choices.keeps(source)):
+            found.leave_out(source, "the files with standard names are used (see --keep)", notable=_is_cine(file))
         else:
             images.append(file)
     if images:
@@ -56,7 +69,16 @@ def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool
     elif use_labels:
         attach_labels(found, labels, choices)
     found.label_files = [*(file.file for file in labels), *points]
+    unmoved = {file.file.name for file in unlabelled if file.name.is_labels}
+    reason = "named like labels, but holds other values, so it is not moved (see cmr-moco apply)"
+    found.left_out = [LeftOut(item.source, reason, True) if item.source in unmoved else item for item in found.left_out]
     return found
+
+
+def _is_cine(file: VolumeFile) -> bool:
+    with suppress(StudyError):
+        return file.volume.shape[3] > 1
+    return False
 
 
 def _not_left_out(files: Sequence[StudyFile], choices: Choices, found: Findings) -> list[StudyFile]:
@@ -78,10 +100,10 @@ def _volumes(files: Sequence[StudyFile], choices: Choices, found: Findings) -> l
     for file in volumes:
         source = file.file.name
         reason = None if file.name.view else names.other_kind(names.volume_stem(source))
-        if file.file.folder and (file.name.view, file.name.is_labels) in at_top:
+        if is_second := bool(file.file.folder) and (file.name.view, file.name.is_labels) in at_top:
             reason = "in a subfolder, while the study's own folder has that view"
         if reason and not choices.keeps(source):
-            found.leave_out(source, reason)
+            found.leave_out(source, reason, notable=is_second)
         else:
             kept.append(file)
     return kept

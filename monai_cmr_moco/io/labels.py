@@ -9,21 +9,50 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
 
 NO_VENTRICLE: Final = "labels of no ventricle"
 
 _POOL_VALUES: Final = (1, 3)  # Ours, ukbb_cardiac's and M&Ms-2's; then ACDC's. The myocardium is 2 in all of them.
-_MOST_CLASSES: Final = 24
+_FEW_CLASSES: Final = 24
+_MOST_CLASSES: Final = 256
+_LEAST_CONSTANT: Final = 0.7  # Of the pixels that are not background, the share that equal their neighbour.
 _LEAST_ENCLOSED: Final = 0.55  # A left ventricle's wall lines over 0.7 of its cavity, and under 0.4 of the right one's.
 _SAME_GRID_MM: Final = 0.25
 
 
-def holds_labels(volume: Volume) -> bool | None:
-    """Whether a volume's first frame looks like labels, not an image. None if it is blank."""
-    values = np.unique(volume.read([0])[0, ::2, ::2])
-    return None if len(values) == 1 else len(values) <= _MOST_CLASSES
+def holds_labels(pixels: NDArray) -> bool:
+    """Whether pixels, in any order of axes, are labels: few values, or whole numbers that are constant in patches."""
+    values, background, _ = _census(pixels)
+    if len(values) <= _FEW_CLASSES or not _may_be_classes(values):
+        return len(values) <= _FEW_CLASSES
+    # Within the images only: frames or slices may well be alike.
+    lines = (np.moveaxis(pixels, axis, 0) for axis in np.argsort(pixels.shape)[-2:].tolist() if pixels.shape[axis] > 1)
+    return any((line[1:] == line[:-1])[line[1:] != background].mean() > _LEAST_CONSTANT for line in lines)
+
+
+def is_label_file(volume: Volume) -> bool | None:
+    """Whether a volume holds labels, judged by its first frame and its name. None if that frame is blank."""
+    pixels = volume.read([0])
+    if pixels.min() == pixels.max():
+        return None
+    if holds_labels(pixels):
+        return True
+    # The name is not enough, since images too are called lv_sax or cine_seg.
+    values, _, share = _census(pixels)
+    return VolumeName.of(volume.file.name).is_labels and _may_be_classes(values) and share > 0.5
+
+
+def _census(pixels: NDArray) -> tuple[NDArray, float, float]:
+    """Of a sample of the pixels: the distinct values, the commonest, and its share."""
+    values, counts = np.unique(pixels.ravel("K")[:: 7 if pixels.size > 2**14 else 1], return_counts=True)
+    return values, values[counts.argmax()], float(counts.max() / counts.sum())
+
+
+def _may_be_classes(values: NDArray) -> bool:
+    return len(values) <= _MOST_CLASSES and not (values % 1).any()
 
 
 def ventricle_values(volume: Volume) -> tuple[int, int] | None:

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Final
+from functools import lru_cache
+from typing import Final, Literal
 
 from monai_cmr_moco.study import View
 
@@ -19,6 +20,10 @@ _OUR_NAME: Final = re.compile(
 _SUBJECT_NAME: Final = re.compile(
     r"(?P<subject>\d+(?=_[sl]a_)|patient\d+)_(?:(?P<view>sa|la)_(?:cine|ed|es)|frame\d+|4d)(?P<gt>_gt)?"
 )
+_NO_SUBJECT_WORD: Final = re.compile(
+    rf"(?:^|[-_. ])(?:sax?|lax?|(?:lax?)?[234]ch|cine|4d|e[ds]|frame_?\d+|seg4|{_LABEL_WORD.pattern})(?=[-_. ]|$)",
+    re.IGNORECASE,
+)
 _STANDARD_VIEWS: Final[dict[str, View]] = {"sa": "sa", "la_2ch": "2ch", "la_3ch": "3ch", "la_4ch": "4ch", "la": "4ch"}
 
 
@@ -33,6 +38,8 @@ _VIEW_WORDS: Final[dict[View, re.Pattern[str]]] = {
     "4ch": _any_word("(?:4|four).?ch(?:amber)?", "4cv?", "hla"),
 }
 _STRESS_WORDS: Final = _any_word("stress", "dobu?(?:tamine?)?", "adeno(?:sine?)?", "regadenoson", "exercise")
+_REST_WORDS: Final = _any_word("rest(?:ing)?", "baseline", "pre", "before", "non?.?stress")
+_LONG_AXIS_WORDS: Final = _any_word("lax?")
 
 DERIVED: Final = "a derived series"
 LOCALISER: Final = "a localiser"
@@ -62,7 +69,21 @@ def other_kind(text: str) -> str | None:
 
 
 def mentions_stress(text: str) -> bool:
-    return bool(_STRESS_WORDS.search(text.lower()))
+    """Whether a description or a file name speaks of stress, other than as in "pre-stress"."""
+    return bool(_STRESS_WORDS.search(text.lower())) and not _REST_WORDS.search(text.lower())
+
+
+def named_axis(name: str) -> Literal["short", "long"] | None:
+    """The kind of view that a volume's name speaks of, whether or not it is a standard name."""
+    stem = volume_stem(name)
+    if view := VolumeName.of(name).view or hinted_view(stem):
+        return "short" if view == "sa" else "long"
+    return "long" if _LONG_AXIS_WORDS.search(stem.lower()) else None
+
+
+def named_subject(name: str) -> str:
+    """What is left of a volume's name without the words for views, phases and labels: ``sub-01`` of ``sub-01_sa``."""
+    return _NO_SUBJECT_WORD.sub("", volume_stem(name)).strip("-_. ")
 
 
 def is_volume(name: str) -> bool:
@@ -86,6 +107,7 @@ class VolumeName:
         is_labels: Whether the name is that of labels. Certain only for a standard name.
         is_atria: Whether the name is one under which ukbb_cardiac stores atria.
         phase: 0 for end-diastole or no stated phase, and more for later ones.
+        is_end_diastole: Whether the name says so.
         precedence: Of several label files for one plane, the one with the lowest is used.
     """
 
@@ -95,17 +117,19 @@ class VolumeName:
     is_labels: bool = False
     is_atria: bool = False
     phase: int = 0
+    is_end_diastole: bool = False
     precedence: int = 3
 
     @classmethod
+    @lru_cache(maxsize=256)  # A cohort has the same few names in each folder.
     def of(cls, name: str) -> "VolumeName":
         stem = re.sub(r"[-. ]", "_", volume_stem(name).lower())
-        phase = 0
+        phase, is_ed = 0, False
         if stated := _PHASE.search(stem):
-            phase = END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0)
+            phase, is_ed = END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0), stated["name"] == "ed"
         if match := _SUBJECT_NAME.fullmatch(stem):
             view = _STANDARD_VIEWS[match["view"] or "sa"]
-            return cls(view, subject=match["subject"], is_labels=bool(match["gt"]), phase=phase)
+            return cls(view, subject=match["subject"], is_labels=bool(match["gt"]), phase=phase, is_end_diastole=is_ed)
         if match := _OUR_NAME.fullmatch(stem):
             view, role = _STANDARD_VIEWS[match["view"]], match["role"]
             return cls(
@@ -114,9 +138,10 @@ class VolumeName:
                 is_labels=bool(role),
                 is_atria=view != "sa" and role in ("seg", "label"),
                 phase=phase,
+                is_end_diastole=is_ed,
                 precedence=4 if match["fcn"] else {"lv": 0, "label": 1}.get(role, 2),
             )
-        return cls(is_labels=any(map(_LABEL_WORD.fullmatch, stem.split("_"))), phase=phase)
+        return cls(is_labels=any(map(_LABEL_WORD.fullmatch, stem.split("_"))), phase=phase, is_end_diastole=is_ed)
 
     @property
     def is_whole_view(self) -> bool:

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.io import exams, names, views
+from monai_cmr_moco.io import exams, gaps, names, phases, views
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.io.files import StudyFile, list_files
@@ -58,7 +59,7 @@ def check_views(study: Study, only_view: View | None = None) -> None:
         message += f" beside {', '.join(sources[:3])}{' and others' if sources[3:] else ''}"
     if study.left_out:
         last = study.left_out[-1]
-        message += f"; cmr-moco inspect lists what was left out, such as {last.source} ({last.reason})"
+        message += f"; cmr-moco inspect lists what was left out, such as {last.source}: {last.reason}"
     raise StudyError(f"{message}.", f"no {missing}")
 
 
@@ -67,11 +68,16 @@ def survey_study(
 ) -> Study:
     """:func:`read_study`, whichever views there are."""
     files, path = list_files(location), location.paths[0]
-    if only_view and len(files) == 1 and names.is_volume(path.name) and path.is_file():
+    if len(files) == 1 and names.is_volume(path.name) and path.is_file():
+        if only_view is None:
+            message = (
+                f"{path.name} is one file, but a short-axis stack and a long-axis view are needed; give their folder."
+            )
+            raise StudyError(message, "single file")
         found = loose_planes(files[0], only_view, choices)
     else:
         found = gather_planes(files, choices, use_labels, only_view)
-    if not found.planes and not found.left_out:
+    if not (found.planes or found.left_out or found.unplaced):
         message = f"{path} holds no DICOM, NIfTI, NRRD or MetaImage files and no guide points."
         raise StudyError(message, "no images")
 
@@ -81,7 +87,9 @@ def survey_study(
     if not choices.one_exam:
         exams.keep_one_exam(found, location.name)
     views.assign_views(found)
+    gaps.settle_unplaced(found, only_view)
     exams.keep_one_stack(found)
+    gaps.doubt_lost_slices(found)
     if only_view:
         found.drop([plane for plane in found.planes if plane.damage and plane.view != only_view], "has a broken file")
     planes = views.numbered(found.planes, views.long_axis(found.planes))
@@ -89,18 +97,20 @@ def survey_study(
         # A broken long-axis view may yet turn out not to be needed.
         if plane.damage and plane.view == "sa":
             raise plane.damage
-    return Study(
+    return (phases.StudyFromEndDiastole if any(map(phases.end_diastole, planes)) else Study)(
         name=location.name,
         planes=tuple(plane.as_plane() for plane in planes) if all(p.is_settled for p in planes) else tuple(planes),
         left_out=_merged(found.left_out, planes),
         label_files=tuple(file.full_path for file in found.label_files),
+        notes=tuple(found.notes),
+        doubts=tuple(found.doubts),
     )
 
 
 def _check_choices(choices: Choices, found: Findings, files: Sequence[StudyFile], name: str) -> None:
     """Refuse a misspelt source, which would otherwise be ignored."""
     sources = [file.name for file in files]
-    sources += [plane.source for plane in found.planes] + [note.source for note in found.left_out]
+    sources += [item.source for items in (found.planes, found.left_out, found.unplaced) for item in items]
     for pattern in choices.sources:
         if "*" not in pattern and not any(matches(pattern, source) for source in sources):
             message = f"{name} has no series or file {pattern}; cmr-moco inspect lists those that it has."
@@ -121,7 +131,7 @@ def _merged(left_out: Sequence[LeftOut], planes: Sequence[Candidate]) -> tuple[L
     for note in (*left_out, *(LeftOut(plane.source, "") for plane in planes)):
         reasons[note.source.partition("#")[0]].add(note.reason)
     merged = (
-        LeftOut(series, note.reason) if len(reasons[series := note.source.partition("#")[0]]) == 1 else note
+        replace(note, source=series) if len(reasons[series := note.source.partition("#")[0]]) == 1 else note
         for note in left_out
     )
     return tuple(dict.fromkeys(merged))

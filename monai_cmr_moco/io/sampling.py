@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -64,10 +64,6 @@ class Folder:
     def volumes(self) -> list[str]:
         return list(filter(names.is_volume, self.files))
 
-    @property
-    def subfolders(self) -> list[Path]:
-        return [child for child in self.children if not is_archive(child.name)]
-
 
 def spread(items: Sequence[T], count: int) -> list[T]:
     """At most ``count`` items, evenly from the first to the last."""
@@ -100,6 +96,10 @@ def _has_stack(planes: Sequence[Floats]) -> bool:
     return False
 
 
+def _is_whole(planes: Sequence[Floats]) -> bool:
+    return _has_stack(planes) and not all(_are_parallel(planes[0], plane) for plane in planes)
+
+
 def _first_slices(file: Path | StudyFile) -> list[Floats]:
     with suppress(StudyError):
         volume = Volume.open(file)
@@ -122,18 +122,50 @@ def are_one_study(volumes: Sequence[Path]) -> bool:
     return any(not _are_parallel(stacks[0], plane) for plane in slices) and len(stacks) <= len(slices) + 2
 
 
-def has_own_dicom(folder: Folder) -> bool:
-    """Whether DICOM images lie directly in the folder."""
-    plain = [name for name in folder.files if not _NOT_DICOM.search(name) and not names.is_volume(name)]
-    return bool(plain and _frames([StudyFile.at(folder.path / name) for name in spread(plain, 3)]))
+def has_standard_views(files: Iterable[str]) -> bool:
+    """Whether these are the standard names of a short-axis and a long-axis view, among others."""
+    views = {VolumeName.of(file).view for file in files if names.is_volume(file)} - {None}
+    return "sa" in views and len(views) > 1
+
+
+def is_stack(path: Path) -> bool:
+    return len(_first_slices(path)) > 1
+
+
+def has_loose_images(folder: Folder) -> bool:
+    """Whether volumes or DICOM images lie directly in the folder."""
+    plain = [name for name in folder.files if not _NOT_DICOM.search(name)]
+    return bool(folder.volumes or _frames([StudyFile.at(folder.path / name) for name in spread(plain, 3)]))
 
 
 def _has_sa_file(path: Path) -> bool:
     return "sa" in map(names.volume_stem, Folder.scan(path).volumes)
 
 
+def _hold_an_exam(files: Sequence[StudyFile]) -> bool:
+    if has_standard_views(file.basename for file in files) or any(is_guide_point_file(file.basename) for file in files):
+        return True
+    volumes = [file for file in files if names.is_volume(file.name)]
+    planes = [plane for file in volumes[:_FILES_SAMPLED] for plane in _first_slices(file)]
+    return _is_whole(planes) or _Glimpse.of([file for file in files if file not in volumes]).is_whole
+
+
+def has_own_exam(folder: Folder) -> bool:
+    """Whether the files that lie directly in the folder are an exam, rather than strays."""
+    if len(folder.files) > _MOST_FILES_OF_A_STUDY:
+        return has_loose_images(folder)
+    return _hold_an_exam([StudyFile.at(folder.path / name) for name in folder.files])
+
+
+def _has_several_exams(folder: Folder) -> bool:
+    children = spread(folder.children, _CHILDREN_SAMPLED)
+    return sum(_has_sa_file(child) or _hold_an_exam(_files(child)) for child in children) > 1
+
+
 def are_studies(folder: Folder) -> bool:
     """Whether each of a folder's children is a study, rather than a series or another part of one."""
+    if has_loose_images(folder) and (has_own_exam(folder) or not _has_several_exams(folder)):
+        return False
     if sum(map(_has_sa_file, spread(folder.children, _CHILDREN_SAMPLED))) > 1:
         return True
     children = [child for child in folder.children if not _PART_NAME.fullmatch(child.stem)]
@@ -141,7 +173,7 @@ def are_studies(folder: Folder) -> bool:
         return False
     listings = [_files(child) for child in spread(children, _CHILDREN_SAMPLED)]
     if any(is_guide_point_file(file.basename) for files in listings for file in files):
-        return not folder.volumes
+        return True
     volumes = [found for files in listings if (found := [file for file in files if names.is_volume(file.name)])]
     named = [{name.view for file in files if (name := VolumeName.of(file.name)).is_whole_view} for files in volumes]
     glimpses = [_Glimpse.of(files) for files in listings if not any(names.is_volume(file.name) for file in files)]
@@ -152,8 +184,8 @@ def are_studies(folder: Folder) -> bool:
         stacks = [
             _has_stack([plane for file in files[:_FILES_SAMPLED] for plane in _first_slices(file)]) for files in volumes
         ]
-        return 2 * sum(stacks) > len(stacks) and not folder.volumes
-    return _are_dicom_studies(glimpses) and not folder.volumes
+        return 2 * sum(stacks) > len(stacks)
+    return _are_dicom_studies(glimpses)
 
 
 def _frames(files: Sequence[StudyFile]) -> list[Frame]:
@@ -180,9 +212,8 @@ class _Glimpse:
         poses = list(dict.fromkeys(frame.pose for frame in frames if frame.may_be_of_a_cine))
         planes = [affine for pose in spread(poses, _FILES_SAMPLED) if (affine := pose_affine(*pose[:3])) is not None]
         exams = frozenset((frame.series.patient, frame.series.study) for frame in frames)
-        has_stack = _has_stack(planes)
-        is_whole = has_stack and not all(_are_parallel(planes[0], plane) for plane in planes)
-        return cls(files, mode([frame.series.patient for frame in frames] or [""]), exams, has_stack, is_whole)
+        patient = mode([frame.series.patient for frame in frames] or [""])
+        return cls(files, patient, exams, _has_stack(planes), _is_whole(planes))
 
     def is_copy_of(self, other: "_Glimpse") -> bool:
         """Whether both hold mostly the same images, rather than each a share of them."""

@@ -19,7 +19,7 @@ from monai_cmr_moco.study import Plane, View
 USUAL_AXIS: Final = unit([-0.6, 0.55, -0.55])
 SAME_VIEW_DEGREES: Final = 10
 _HEAD: Final = np.array([0.0, 0.0, 1.0])
-_MOST_TILT_DEGREES: Final = 30
+MOST_TILT_DEGREES: Final = 30
 
 # Degrees about the axis, from the head towards the septum, and how much hearts and single views vary.
 _USUAL_TURNS: Final[dict[View, float]] = {"2ch": 0, "3ch": 65, "4ch": 115}
@@ -71,7 +71,7 @@ def assign_views(found: Findings) -> None:
         for plane in found.planes
     ]
     axis = long_axis(found.planes)
-    steepest = np.sin(np.radians(_MOST_TILT_DEGREES))
+    steepest = np.sin(np.radians(MOST_TILT_DEGREES))
     open_planes = [plane for plane in found.planes if plane.view != "sa" and not plane.view_is_given]
     found.drop(
         [plane for plane in open_planes if abs(plane.normal @ axis) > steepest],
@@ -93,7 +93,7 @@ def _short_axis_stack(planes: Sequence[Candidate]) -> list[Candidate]:
         # Mirrored too, for dextrocardia.
         usualness = max(abs(normal @ USUAL_AXIS), 0.9 * abs(normal @ (USUAL_AXIS * [-1, 1, 1])) * (slices > 2))
         hints = np.mean([{"sa": 1, None: 0}.get(plane.hint, -1) for plane in group])
-        crossing = sum(angle_between(group[0], other) > 90 - _MOST_TILT_DEGREES / 2 for other in directions)
+        crossing = sum(angle_between(group[0], other) > 90 - MOST_TILT_DEGREES / 2 for other in directions)
         likeness = 2 * usualness + min(slices - 1, 6) / 4 + hints / 2
         is_plausible = likeness > 1.5 or (slices > 2 and crossing > 1)
         if is_plausible and (score := likeness + min(crossing, 3) / 2) > best_score:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName, is_volume
@@ -19,6 +20,10 @@ from monai_cmr_moco.io.storage import Layout, Storage
 
 _PIXEL_MM: Final = (0.05, 50.0)
 _MOST_FRAMES_AS_SLICES: Final = 128  # More, 1 mm apart, are a 3D volume.
+
+Axes = tuple[int, int, int, int]
+_USUAL_AXES: Final = (0, 1, 2, 3)
+_TIME_THIRD: Final = (0, 1, 3, 2)
 
 
 class Volume:
@@ -37,10 +42,10 @@ class Volume:
         description: The header's free text, which may identify the patient.
     """
 
-    def __init__(self, file: StudyFile, storage: Storage) -> None:
+    def __init__(self, file: StudyFile, storage: Storage, axes: Axes | None = None) -> None:
         layout = storage.layout
         self.file = file
-        self.axes = _axis_order(layout, VolumeName.of(file.name))
+        self.axes = axes or _axis_order(layout, VolumeName.of(file.name))
         x, y, z, frames = (layout.shape[axis] for axis in self.axes)
         self.shape = (x, y, z, frames)
         self.affine = layout.affine[:, [*(min(axis, 2) for axis in self.axes[:3]), 3]]
@@ -67,6 +72,13 @@ class Volume:
         from monai_cmr_moco.io.itk import ItkFile  # SimpleITK is slow to import.
 
         return cls(file, ItkFile(file))
+
+    def beside_stack(self, affine: Floats, frame_count: int) -> "Volume":
+        """This volume, with time on its third axis if it crosses the stack and has a slice for each of its frames."""
+        crosses = abs(geometry.plane_normal(self.affine) @ geometry.plane_normal(affine)) < 0.5
+        if crosses and self.axes == _USUAL_AXES and self.shape[2:] == (frame_count, 1) and frame_count > 1:
+            return Volume(self.file, self._storage, _TIME_THIRD)
+        return self
 
     def read(self, frames: Sequence[int], index: int | None = None) -> NDArray:
         """The values (len(frames), X, Y, Z), or (len(frames), X, Y) of the slice at ``index``.
@@ -114,11 +126,11 @@ class Volume:
         message = f"{self.file.name} has an impossible orientation or spacing; convert it again from its DICOM files."
         raise StudyError(message, "missing geometry")
 
-    def __reduce__(self) -> tuple[type["Volume"], tuple[StudyFile, Storage]]:
-        return Volume, (self.file, self._storage)  # Without the pixels.
+    def __reduce__(self) -> tuple[type["Volume"], tuple[StudyFile, Storage, Axes]]:
+        return Volume, (self.file, self._storage, self.axes)  # Without the pixels.
 
 
-def _axis_order(layout: Layout, name: VolumeName) -> tuple[int, int, int, int]:
+def _axis_order(layout: Layout, name: VolumeName) -> Axes:
     sizes = layout.shape[:3]
     with np.errstate(all="ignore"):
         spacing = np.linalg.norm(layout.affine[:3, :3], axis=0)
@@ -130,16 +142,17 @@ def _axis_order(layout: Layout, name: VolumeName) -> tuple[int, int, int, int]:
     is_whole_stack = name.view == "sa" and name.is_whole_view
     has_unit_step = abs(spacing[2] - 1) < 1e-3 and not np.array_equal(np.abs(layout.affine), np.eye(4))
     if layout.shape[3] == 1 and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES and has_unit_step and not is_whole_stack:
-        return 0, 1, 3, 2
-    return 0, 1, 2, 3
+        return _TIME_THIRD
+    return _USUAL_AXES
 
 
 @dataclass(frozen=True, eq=False)
 class VolumeCine:
-    """The frames of the slice at a volume's third ``index``."""
+    """The frames of the slice at a volume's third ``index``. ``end_diastole`` is one of them."""
 
     volume: Volume
     index: int
+    end_diastole: int = 0
 
     @property
     def frame_count(self) -> int:

@@ -4,34 +4,53 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import mode
 
 import numpy as np
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.io import labels, limits, names
+from monai_cmr_moco.io import labels, limits, names, phases
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.views import parallel_groups
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, matching_frame
 
 
 @dataclass(eq=False)
 class VolumeFile:
-    """A file with what its name says. It is opened only if it is used, or if its name says too little."""
+    """A file with what its name says. It is opened only if it is used, or if its name says too little.
+
+    Attributes:
+        stack: The study's short-axis cine, which tells whether the file's third axis is time.
+    """
 
     file: StudyFile
     name: VolumeName
-    _volume: Volume | None = None
+    stack: Volume | None = None
 
-    @property
+    @cached_property
+    def _opened(self) -> Volume:
+        return Volume.open(self.file)
+
+    @cached_property
     def volume(self) -> Volume:
-        self._volume = self._volume or Volume.open(self.file)
-        return self._volume
+        return self._opened.beside_stack(self.stack.affine, self.stack.shape[3]) if self.stack else self._opened
+
+
+def relate_to_stack(files: Sequence[VolumeFile]) -> None:
+    """Tell each file of the short-axis cine, if there is one."""
+    for file in sorted(files, key=lambda file: (names.named_axis(file.file.name) != "short", file.name.is_labels)):
+        with suppress(StudyError):  # Whoever needs the file will say so.
+            stack = file._opened if file.name.view in ("sa", None) else None
+            if stack and stack.shape[3] > 1 and (stack.shape[2] > 1 or names.named_axis(file.file.name) == "short"):
+                for other in files:
+                    other.stack = stack
+                return
 
 
 def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[VolumeFile]:
@@ -40,7 +59,7 @@ def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[Volume
     for file in files:
         if not file.name.view:
             with suppress(StudyError) if may_be_broken else nullcontext():
-                verdicts[file] = labels.holds_labels(file.volume)
+                verdicts[file] = labels.is_label_file(file.volume)
     # Among label files, a blank one labels a slice beyond the ventricle.
     blank_is_labels = any(verdicts.values())
     return [
@@ -53,13 +72,36 @@ def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[Volume
 def image_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
     """The planes of the image files, each at its earliest phase and as a cine where there is one."""
     found = Findings()
-    for file in _one_file_per_grid(files, found):
-        found.planes += [replace(plane, cine=VolumeCine(file.volume, plane.index)) for plane in _planes(file, found)]
+    used = _one_file_per_grid(files, found)
+    starts = _end_diastoles(used, files, found)
+    subject = next((file.name.subject for file in used if file.name.subject), "")
+    for file in used:
+        found.planes += [
+            replace(plane, cine=VolumeCine(file.volume, plane.index, starts[file]), patient=plane.patient or subject)
+            for plane in _planes(file, found)
+        ]
     cines = [plane for plane in found.planes if plane.frame_count > 1]
     if len(parallel_groups(cines)) > 1:
         stills = [plane for plane in found.planes if plane.frame_count == 1 and not plane.view_is_given]
-        found.drop([plane for plane in stills if not choices.keeps(plane.source)], "not a cine")
+        for plane in (plane for plane in stills if not choices.keeps(plane.source)):
+            found.drop([plane], "not a cine", notable=plane.hint not in (None, "sa"))
     return found
+
+
+def _end_diastoles(used: Sequence[VolumeFile], files: Sequence[VolumeFile], found: Findings) -> dict[VolumeFile, int]:
+    """Each used file's frame at end-diastole: that which an image named ``_ED`` shows, or else in phase with those."""
+    starts = {}
+    for still in (file for file in files if file.name.is_end_diastole and file not in used):
+        with suppress(StudyError):  # A broken still is not needed, and a broken cine fails when it is read.
+            for cine in (file for file in used if file.volume.shape[3] > 1 and _is_same_grid(file, still)):
+                if (frame := phases.frame_like(still.volume, cine.volume)) is None:
+                    found.notes.append(f"{still.file.name} is no frame of {cine.file.name}, so it sets no phase")
+                else:
+                    starts[cine] = frame
+    if late := [f"frame {frame} of {cine.file.name}" for cine, frame in starts.items() if frame]:
+        found.notes.append(f"end-diastole, from which --frames counts, is {' and '.join(late)}")
+    frame, count = next(((frame, cine.volume.shape[3]) for cine, frame in starts.items()), (0, 1))
+    return {file: starts.get(file, matching_frame(frame, count, file.volume.shape[3])) for file in used}
 
 
 def label_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
@@ -191,6 +233,7 @@ def _planes(file: VolumeFile, found: Findings) -> list[Candidate]:
             source=source,
             frame_interval_ms=volume.frame_interval_ms,
             series=source,
+            folder=file.file.folder,
             order=len(found.planes) + index,
             view_is_given=name.view is not None,
             index_is_given=name.is_whole_view or count > 1,

@@ -59,6 +59,7 @@ def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mes
         name=aligned.study.name,
         contents=_contents(aligned),
         concerns=aligned.concerns,
+        notes=aligned.study.notes,
         cards=_cards(figures, rows),
         pairs=panel_pairs(aligned),
         scene=scene(aligned, mesh),

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Final
 
+import numpy as np
+
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io import views
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import NO_CHOICES, Choices
-from monai_cmr_moco.io.exams import PARALLEL_DEGREES
+from monai_cmr_moco.io.exams import PARALLEL_DEGREES, SAME_SLICE_MM
 from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.section import Section
 from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.selection.remarks import with_remarks
 from monai_cmr_moco.selection.repeats import drop_repeats
-from monai_cmr_moco.selection.sections import label_sections
+from monai_cmr_moco.selection.sections import check_labelled, label_sections
 from monai_cmr_moco.selection.ventricle import Ventricle
 from monai_cmr_moco.study import Study
 
@@ -41,6 +44,7 @@ def select_and_label(
         check_views(selected)
     if sections is None or tuple(frames) != (0,):
         sections = label_sections(selected, segmenter, frames)
+    check_labelled(selected, sections)
     return selected, sections
 
 
@@ -53,7 +57,7 @@ def _select(study: Study, segmenter: Segmenter, choices: Choices) -> tuple[Study
     """The selected study, and its sections at frame 0 if they came out on the way."""
     planes = [plane.as_chosen(choices) for plane in study.planes if isinstance(plane, Candidate)]
     if not planes:
-        return study, None
+        return with_remarks(study), None
     sections = dict(zip(planes, label_sections(study, segmenter, (0,)), strict=True))
     found = Findings(planes, list(study.left_out))
     axis = views.long_axis(planes)
@@ -63,10 +67,38 @@ def _select(study: Study, segmenter: Segmenter, choices: Choices) -> tuple[Study
         )
         axis = ventricle.towards_apex(axis, [sections[plane] for plane in found.planes])
     drop_repeats(found, sections, ventricle)
+    found.drop(_beside_the_stack(found.planes, sections), "off the stack's grid, and shows no ventricle", notable=True)
     kept = views.numbered(views.name_long_axes(found.planes, axis), axis)
-    selected = replace(study, planes=tuple(plane.as_plane() for plane in kept), left_out=tuple(found.left_out))
+    selected = replace(
+        study,
+        planes=tuple(plane.as_plane() for plane in kept),
+        left_out=tuple(found.left_out),
+        notes=(*study.notes, *found.notes),
+    )
     is_unchanged = [(plane.view, plane.order) for plane in kept] == [(plane.view, plane.order) for plane in planes]
-    return selected, list(sections.values()) if is_unchanged else None
+    return with_remarks(selected), list(sections.values()) if is_unchanged else None
+
+
+def _beside_the_stack(planes: Sequence[Candidate], sections: Mapping[Candidate, Section]) -> list[Candidate]:
+    """The slices without a ventricle that do not continue an even stack, as through the aortic valve."""
+    stack = [plane for plane in planes if plane.view == "sa" and plane.cine and not plane.is_settled]
+    showing = [plane for plane in stack if sections[plane].labels.any() or plane.index_is_given or plane.damage]
+    if len(showing) < 3:
+        return []
+    normal = showing[0].normal
+    heights = np.sort([plane.height(normal) for plane in showing])
+    gap = float(np.median(np.diff(heights)))
+    if gap < SAME_SLICE_MM or np.ptp(np.diff(heights)) > SAME_SLICE_MM / 2:
+        return []
+    others = [plane for plane in stack if plane not in showing]
+    parallel = [plane for plane in others if views.angle_between(plane, showing[0]) < PARALLEL_DEGREES]
+    for height, step in ((heights[0], -gap), (heights[-1], gap)):
+        while following := [
+            plane for plane in parallel if abs(plane.height(normal) - height - step) < SAME_SLICE_MM / 2
+        ]:
+            others.remove(following[0])
+            height = following[0].height(normal)
+    return others
 
 
 def _off_axis(

@@ -36,7 +36,7 @@ def drop_repeats(found: Findings, sections: Mapping[Candidate, Section], ventric
         for plane in group:
             if plane is not best:
                 why = "fits the other planes better" if merits[best][1] > merits[plane][1] else "is used instead"
-                found.drop([plane], f"repeated by {best.source}, which {why}")
+                found.drop([plane], f"repeated by {best.source}, which {why}", notable=True)
 
 
 def _repeats(planes: Sequence[Candidate], ventricle: Ventricle | None) -> list[list[Candidate]]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.section import PlaneImage, Section
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.study import Study
+from monai_cmr_moco.study import VIEWS, Study
 
 
 def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | None) -> list[Section]:
@@ -32,6 +34,18 @@ def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | N
         Section(plane.view, affine, labels[plane], images[plane].pixels if plane in images else None)
         for plane, affine in zip(study.planes, affines, strict=True)
     ]
+
+
+def check_labelled(study: Study, sections: Sequence[Section]) -> None:
+    """Refuse a view whose label files are blank in the ``sections``, but label other frames."""
+    for view in VIEWS:
+        if any(section.labels.any() for section in sections if section.view == view):
+            continue
+        for cine in (plane.labels for plane in study.of_view(view) if isinstance(plane.labels, LabelCine)):
+            labelled = np.flatnonzero(cine.read(range(cine.frame_count)).any(axis=(1, 2)))
+            if len(labelled):
+                message = f"{cine.volume.file.name} is blank on the frames to align; choose one that it labels, as with"
+                raise StudyError(f"{message} --frames {labelled[0]}.", "unlabelled frame")
 
 
 def _tensor(pixels: np.ndarray, dtype: type, device: torch.device) -> torch.Tensor:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.io import find_studies, read_study
 from monai_cmr_moco.staging import STATE_FOLDER
-from tests.reading.exports import as_volume, changed, flat, write_dicom, write_nifti, zipped
+from tests.reading.exports import as_volume, changed, flat, new_series, write_dicom, write_nifti, zipped
 
 
 def touch(folder, *names):
@@ -32,7 +32,11 @@ def found(*inputs, **options):
         (["a/sa.nii.gz", f"out/{STATE_FOLDER}/record", "out/a/sa.nii.gz"], ["a"]),
         (["images/sa.nii.gz", "labels/lv_sa.nii.gz"], ["in"]),
         (["images/sa.nii.gz", "labels/sa.nii.gz"], ["images", "labels"]),
-        (["site1/a/sa.nii", "site1/b/sa.nii", "site2/a/sa.nii", "site2/c/sa.nii"], ["site1_a", "b", "site2_a", "c"]),
+        (["s1/a/sa.nii", "s1/b/sa.nii", "s2/a/sa.nii", "s2/c/sa.nii"], ["s1_a", "s1_b", "s2_a", "s2_c"]),
+        (["p1/v1/sa.nii", "p2/v1/sa.nii", "p2/v2/sa.nii", "p3/nifti/sa.nii"], ["p1_v1", "p2_v1", "p2_v2", "p3"]),
+        (["sa.nii", "a/sa.nii", "b/sa.nii"], ["a", "b"]),
+        (["atlas.nii", "data/a/sa.nii", "data/b/sa.nii"], ["data_a", "data_b"]),
+        (["sa.nii", "la_4ch.nii", "a/sa.nii", "b/sa.nii"], ["in"]),
         (["a/GPFile_000.txt", "b/GPFile_000.txt"], ["a", "b"]),
         (["001_SA_ED.nii", "001_LA_ED.nii", "002_SA_ED.nii"], ["001", "002"]),
         (["1_20208_2_0.zip", "1_20209_2_0.zip", "1_20210_2_0.zip", "1_20209_3_0.zip"], ["1_2", "1_3"]),
@@ -46,6 +50,78 @@ def test_folders_of_studies_are_told_from_studies(files, expected, tmp_path):
 def test_either_biobank_zip_finds_the_other(tmp_path):
     pair = tuple(touch(tmp_path, name) / name for name in ("7_20208_2_0.zip", "7_20209_2_0.zip"))
     assert [location.paths for location in find_studies(pair[::-1])] == [pair]
+
+
+def test_biobank_zips_are_paired_across_folders_and_inputs(tmp_path):
+    touch(tmp_path, *(f"{field}/{eid}_{field}_2_0.zip" for field in (20208, 20209, 20210) for eid in (7, 8)))
+    touch(tmp_path, "long/9_20208_2_0.zip", "short/9_20209_2_0.zip")
+    for inputs, names in [("", ["7_2", "8_2", "9_2"]), ("20209", ["7_2", "8_2"]), ("short,long", ["9_2"])]:
+        locations = find_studies([tmp_path / name for name in inputs.split(",")])
+        assert [location.name for location in locations] == names
+        assert all([path.name[2:7] for path in location.paths] == ["20208", "20209"] for location in locations)
+
+
+def write_exam(series, folder, patient, visit):
+    images = changed(flat(series), PatientID=patient, StudyInstanceUID=f"2.25.{visit}")
+    return write_dicom(images, folder, lambda n, _: f"IM{n}")
+
+
+@pytest.mark.parametrize("enough_alike", [2, 50])
+def test_a_follow_up_visit_is_found_and_renames_nothing(series, enough_alike, tmp_path, monkeypatch):
+    monkeypatch.setattr("monai_cmr_moco.io.discovery._ENOUGH_ALIKE", enough_alike)
+    for n in range(5):
+        write_exam(series, tmp_path / f"p{n}" / "2019", f"P{n}", n)
+    before = found(tmp_path)
+    write_exam(series, tmp_path / "p3" / "2022", "P3", 9)
+    assert before == [f"p{n}_2019" for n in range(5)]
+    assert found(tmp_path) == sorted([*before, "p3_2022"])
+
+
+def test_the_levels_of_an_export_are_no_part_of_its_name(series, tmp_path):
+    for n in range(2):
+        write_exam(series, tmp_path / f"p{n}" / "DICOM" / "ST1", f"P{n}", n)
+    assert found(tmp_path) == ["p0", "p1"]
+    assert found(write_exam(series, tmp_path / "one" / "scans" / "20240704", "P", 1).parents[1]) == ["one"]
+
+
+@pytest.mark.parametrize("stray", ["template.nii.gz", "IM0"])
+def test_a_stray_file_does_not_make_one_study_of_a_cohort(simulated, series, stray, tmp_path):
+    for n in range(2):
+        write_exam(series, tmp_path / f"p{n}", "anonymous", n)
+    if stray == "IM0":
+        write_dicom(new_series(series[0][:1], 20), tmp_path, lambda *_: stray)
+    else:
+        write_nifti(tmp_path / stray, *as_volume(simulated.study.of_view("sa")))
+    assert found(tmp_path) == ["p0", "p1"]
+
+
+def test_two_patients_are_named_by_their_folders(series, tmp_path):
+    write_exam(series, tmp_path, "P0", 0)
+    write_exam([new_series(images, 20 + n) for n, images in enumerate(series)], tmp_path / "other", "P1", 1)
+    with pytest.raises(StudyError, match=r"more than one patient \(from series 1 and in other\)"):
+        read_study(*find_studies([tmp_path]))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "subjects"), [("{subject}_{view}", ["sub-01", "sub-02"]), ("{view}_{subject}", ["001", "002"])]
+)
+def test_subjects_side_by_side_are_studies(simulated, pattern, subjects, tmp_path):
+    for subject in subjects:
+        for view, name in {"sa": "sa", "4ch": "la_4ch"}.items():
+            path = tmp_path / f"{pattern.format(subject=subject, view=name)}.nii.gz"
+            write_nifti(path, *as_volume(simulated.study.of_view(view)))
+    write_nifti(tmp_path / f"{subjects[0]}_scar.nii.gz", *as_volume(simulated.study.of_view("sa"), labels=True))
+    studies = [read_study(location) for location in find_studies([tmp_path])]
+    assert [(study.name, len(study.label_files)) for study in studies] == list(zip(subjects, (1, 0), strict=True))
+    assert all(
+        len(study.planes) == 7 and all(study.name in plane.source for plane in study.planes) for study in studies
+    )
+
+
+def test_numbered_slices_are_no_subjects(simulated, tmp_path):
+    for plane in simulated.study.planes:
+        write_nifti(tmp_path / f"{plane.view}_{plane.index}.nii", *as_volume([plane]))
+    assert found(tmp_path) == [tmp_path.name]
 
 
 def test_a_dicom_study_is_one_however_it_is_divided(series, tmp_path):

@@ -121,6 +121,13 @@ def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path)
     assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)"', page))
 
 
+def test_the_report_shows_the_readers_notes_and_doubts(aligned, tmp_path):
+    study = replace(aligned.study, notes=("a frame is missing",), doubts=("a slice is missing",))
+    write_report(replace(aligned, study=study), FIGURES, None, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in (">Needs review<", "a frame is missing", "a slice is missing"))
+
+
 def test_a_browser_shows_the_report(doubtful, tmp_path):
     mesh = fit_shape_model(doubtful.correction.apply(doubtful.sections), ShapeModel.load()).mesh
     path = tmp_path / "report.html"

@@ -68,6 +68,8 @@ def _show(study: "Study") -> None:
     ]
     _table(("View", "Slice", "Source", "Pixels", "Spacing (mm)", "Frames", "Labels"), planes)
     _table(("Left out", "Reason"), [(note.source, note.reason) for note in study.left_out])
+    _table(("Notes",), [(note,) for note in study.notes])
+    _table(("Needs a review",), [(doubt,) for doubt in study.doubts])
     _table(("Label files that move with the images",), [(path.name,) for path in study.label_files])
 
 

@@ -31,7 +31,7 @@ _BINARY_FORMATS: Final = {"US": "H", "UL": "L", "FD": "d"}
 _KEYWORDS: Final = (
     "SOPClassUID", "SOPInstanceUID", "PatientID", "PatientName", "StudyInstanceUID", "FrameOfReferenceUID",
     "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ProtocolName", "InstanceNumber", "AcquisitionTime",
-    "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "InversionTime",
+    "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "InversionTime", "DerivationDescription",
     "ScanningSequence", "SequenceName", "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging",
     "EchoTime", "EffectiveEchoTime", "TriggerTime", "NominalCardiacTriggerDelayTime", "TemporalPositionIdentifier",
     "TemporalPositionIndex", "CardiacNumberOfImages", "NominalInterval", "RRIntervalTimeNominal", "HeartRate",

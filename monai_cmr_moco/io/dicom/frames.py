@@ -8,7 +8,7 @@ from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
 
 from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.elements import PIXEL_DATA, UNDEFINED_LENGTH, Attributes, DataSet, open_data_set
 from monai_cmr_moco.io.dicom.pixels import PixelData
@@ -69,7 +69,7 @@ class Frame:
 
     @property
     def may_be_of_a_cine(self) -> bool:
-        return self.kind in (None, names.DERIVED) and self.stated_count != 1
+        return self.kind in kinds.MAY_BE_CINES and self.stated_count != 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,9 @@ from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom.elements import Attributes
 
 NOT_MR: Final = "not an MR image"
+CORRECTED: Final = "a copy that cmr-moco corrected"
+INVERSION_TIME: Final = "has an inversion time, as in late enhancement"
+MAY_BE_CINES: Final = (None, names.DERIVED, INVERSION_TIME, CORRECTED)
 
 _MR_CLASSES: Final = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 _NOT_MAGNITUDE: Final = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
@@ -19,7 +22,7 @@ _FLOW_SEQUENCE: Final = re.compile(r"_v\d{2,3}|pc[23]d")  # Siemens names its ve
 # fmt: off
 _EVIDENCE: Final = (
     "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "ScanningSequence", "SequenceName",
-    "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging", "InversionTime",
+    "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging", "InversionTime", "DerivationDescription",
 )
 # fmt: on
 
@@ -45,15 +48,18 @@ def _other_kind(values: tuple[str, ...]) -> str | None:
     terms = {*image_type, says["ComplexImageComponent"], says["AcquisitionContrast"]}
     scanning = set(says["ScanningSequence"].split("\\"))
     sequence = (says["SequenceName"] or says["PulseSequenceName"]).lower()
-    has_inversion = re.match(r"0*[1-9]", says["InversionTime"])  # Plain cines have none, or 0.
     declared = {
         names.LOCALISER: "LOCALIZER" in terms,
         names.FLOW: says["PhaseContrast"] == "YES" or terms & _FLOW_TYPES or _FLOW_SEQUENCE.search(sequence),
         names.TAGGING: says["Tagging"] in ("GRID", "LINE") or "TAGGING" in terms or re.search("tag|grid", sequence),
-        names.LATE_ENHANCEMENT: "IR" in scanning or says["InversionRecovery"] == "YES" or has_inversion,
+        names.LATE_ENHANCEMENT: "IR" in scanning or says["InversionRecovery"] == "YES",
     }
     if kind := next((kind for kind, is_so in declared.items() if is_so), None):
         return kind
     if terms & _NOT_MAGNITUDE:
         return "phase images, as of a flow series"
+    if says["DerivationDescription"].startswith("cmr-moco"):
+        return CORRECTED
+    if re.match(r"0*[1-9]", says["InversionTime"]):  # Most plain cines have none, or 0.
+        return INVERSION_TIME
     return names.DERIVED if image_type[0] == "DERIVED" else None

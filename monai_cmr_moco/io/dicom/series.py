@@ -2,23 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median
-from typing import Final
+from itertools import count
+from statistics import mode
 
+from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io import limits, names
-from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.io.candidate import Candidate, Findings, Unplaced
 from monai_cmr_moco.io.choices import Choices
-from monai_cmr_moco.io.dicom import kinds, timing
+from monai_cmr_moco.io.dicom import choosing, kinds, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.pose import pose_affine
+from monai_cmr_moco.study import LeftOut
 
-_NOT_A_CINE: Final = "not a cine, such as a localiser or late enhancement"
-_ENOUGH_FRAMES: Final = 8
-_SAME_ECHO_MS: Final = 0.3
+_UNNUMBERED = "unnumbered series"
 
 Group = tuple[str, list[Frame]]  # A plane's source, and its frames in any order.
 
@@ -30,25 +30,35 @@ def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
     dicom = [header for header in headers.values() if header]
     for header in dicom:
         if header.kind == kinds.NOT_MR:
-            found.leave_out(_series_source(header), kinds.NOT_MR)
-    groups = [group for series in _series(dicom, found) for group in _planes(series)]
-    reasons = _reasons(groups)
+            found.leave_out((header.series and header.series.source) or _UNNUMBERED, kinds.NOT_MR)
+    ordinals = count(1)  # In place of file names, which are often UIDs.
+    groups = [
+        group
+        for series in _series(dicom, found)
+        for group in _planes(series, series[0].series.source or f"series u{next(ordinals)}")
+    ]
+    reasons = choosing.reasons_against([frames for _, frames in groups])
+    cines = [frames for (_, frames), reason in zip(groups, reasons, strict=True) if not reason]
+    usual_count = mode(map(len, cines)) if cines else 0
     for (source, frames), reason in zip(groups, reasons, strict=True):
         if choices.leaves_out(source):
             found.leave_out_by_choice(source)
         elif reason and not choices.keeps(source):
-            found.leave_out(source, reason)
+            _leave_out(found, source, frames, reason, [cine[0] for cine in cines])
         else:
             limits.check_limit(source, len(frames), limits.MAX_FRAMES, "frames")
             limits.check_limit(source, len(found.planes) + 1, limits.MAX_PLANES, "planes in one study")
-            found.planes.append(_candidate(source, frames, order=len(found.planes)))
+            _add_plane(found, source, timing.in_time_order(frames, source), usual_count)
     note_broken_files(found, headers, choices)
     note_stray_files(found, dicom)
     return found
 
 
-def _series_source(header: DicomFile) -> str:
-    return header.file.name if header.series is None else header.series.source or header.file.name
+def _leave_out(found: Findings, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
+    may_be_missed = reason != names.FLOW and choosing.may_be_missed(frames, used)
+    found.left_out.append(item := LeftOut(source, reason, notable=may_be_missed and len(frames) > 1))
+    if may_be_missed and (affine := pose_affine(*frames[0].pose[:3])) is not None:
+        found.spare.append((item, affine))
 
 
 def _series(headers: Sequence[DicomFile], found: Findings) -> list[list[Frame]]:
@@ -57,7 +67,7 @@ def _series(headers: Sequence[DicomFile], found: Findings) -> list[list[Frame]]:
     for frame in (frame for header in headers for frame in header.frames):
         identity = (frame.series.uid, frame.pose, frame.frame_number, frame.instance_number, frame.trigger_ms)
         if frames.setdefault((frame.instance_uid or frame.file, *identity), frame) is not frame:
-            found.leave_out(f"copies in {frame.series.source or frame.file.folder or 'the study'}", "exported twice")
+            found.leave_out(f"copies in {frame.series.source or _UNNUMBERED}", "exported twice")
     # Some anonymisers give every file a series UID of its own.
     sizes = Counter(frame.series.uid for frame in frames.values())
     series = defaultdict(list)
@@ -67,7 +77,7 @@ def _series(headers: Sequence[DicomFile], found: Findings) -> list[list[Frame]]:
     return [series[key] for key in sorted(series, key=lambda key: (key[0], series[key][0].acquisition_time, key))]
 
 
-def _planes(series: Sequence[Frame]) -> Iterator[Group]:
+def _planes(series: Sequence[Frame], source: str) -> Iterator[Group]:
     """A series' frames by position, kind of image and breath-hold."""
     exact = defaultdict(list)
     for frame in sorted(series, key=lambda frame: (frame.instance_number or 0, frame.frame_number or 0)):
@@ -82,7 +92,6 @@ def _planes(series: Sequence[Frame]) -> Iterator[Group]:
         else:
             places.append((pose, sort, frames))
     holds = [hold for *_, frames in places for hold in timing.breath_holds(frames)]
-    source = series[0].series.source or holds[0][0].file.name
     for number, hold in enumerate(holds, start=1):
         yield (source if len(holds) == 1 else f"{source}#{number}"), hold
 
@@ -95,71 +104,44 @@ def _is_same_pose(a: Pose, b: Pose) -> bool:
     )
 
 
-def _reasons(groups: Sequence[Group]) -> list[str | None]:
-    """Why each group is not used, if it is not."""
-    firsts, counts = [frames[0] for _, frames in groups], [len(frames) for _, frames in groups]
-    declared = [first.kind for first in firsts]
-    if not any(kind is None and count > 1 for kind, count in zip(declared, counts, strict=True)):
-        # Where everything is derived, as in our own output, there is nothing that it could be confused with.
-        declared = [None if kind == names.DERIVED else kind for kind in declared]
-    lengths = [count for kind, count in zip(declared, counts, strict=True) if kind is None and count > 1]
-    fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
-    described = [names.other_kind(first.series.description) for first in firsts]
-    facts = list(zip(firsts, counts, declared, described, strict=True))
-    cines = [first for first, count, kind, hint in facts if count >= fewest and not (kind or hint)]
-    flow = [first for first in firsts if first.kind == names.FLOW]
-
-    def reason(first: Frame, count: int, kind: str | None, hint: str | None) -> str | None:
-        if kind or count < fewest:
-            return kind or hint or _NOT_A_CINE
-        if any(_is_twin(first, other) for other in flow):
-            return names.FLOW
-        return hint if hint and (count == 1 or not _passes_for_a_cine(first, cines)) else None
-
-    return [reason(*fact) for fact in facts]
-
-
-def _passes_for_a_cine(frame: Frame, cines: Sequence[Frame]) -> bool:
-    """Whether a series whose description says otherwise was acquired like the ``cines``, on a plane of its own."""
-    if any(_is_same_pose(frame.pose, cine.pose) for cine in cines):
-        return False
-    return not cines or any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
-
-
-def _is_twin(frame: Frame, other: Frame) -> bool:
-    """Whether a frame is the plain image that a flow sequence gives along with the ``other``."""
-    return frame.series.uid == other.series.uid and frame.pose == other.pose
-
-
 def _agreed(frames: Sequence[Frame], uid: str) -> str:
     """The UID that most of the frames state, or nothing if an anonymiser has given each file its own."""
     ((value, count),) = Counter(getattr(frame.series, uid) for frame in frames).most_common(1)
     return value if 2 * count > len(frames) else ""
 
 
-def _candidate(source: str, frames: Sequence[Frame], order: int) -> Candidate:
-    frames = timing.in_time_order(frames, source)
+def _add_plane(found: Findings, source: str, frames: Sequence[Frame], usual_count: int) -> None:
     first = frames[0]
     thickness = first.thickness if first.thickness and 0.1 < first.thickness < 100 else 1.0
     affine = pose_affine(*first.pose[:3], thickness)
     if affine is None:
-        message = f"{first.file.name} has no usable position, orientation or pixel spacing; export it again with them."
-        raise StudyError(message, "missing geometry")
-    cine = DicomCine(tuple(frames), timing.phases(frames))
-    interval = timing.frame_interval_ms(frames)
-    return Candidate(
+        found.unplaced.append(_unplaced(source, first))
+        return
+    plane = Candidate(
         view="sa",
         index=0,
         affine=affine,
         shape=first.pose.shape,
         source=source,
-        cine=cine,
-        frame_interval_ms=interval,
+        cine=DicomCine(tuple(frames), timing.phases(frames, usual_count)),
+        frame_interval_ms=timing.frame_interval_ms(frames),
         series=f"{first.series.number} {first.series.uid}",
-        order=order,
+        folder=first.file.folder,
+        order=len(found.planes),
         hint=names.hinted_view(first.series.description),
         patient=first.series.patient,
         exam=f"{_agreed(frames, 'study')} {_agreed(frames, 'frame_of_reference')}",
         under_stress=names.mentions_stress(first.series.description),
         beat_ms=first.beat_ms if first.beat_ms and 200 < first.beat_ms < 3000 else None,
     )
+    found.planes.append(plane)
+
+
+def _unplaced(source: str, frame: Frame) -> Unplaced:
+    turned = pose_affine((0, 0, 0), frame.pose.orientation, (1, 1))
+    message = (
+        f"{frame.file.name} has no usable position, orientation or pixel spacing; export it again with them, or use "
+        f"--leave-out if {source} is not needed."
+    )
+    normal = None if turned is None else geometry.plane_normal(turned)
+    return Unplaced(source, frame.pose.shape, normal, StudyError(message, "missing geometry"))

@@ -95,7 +95,7 @@ def in_time_order(frames: Sequence[Frame], source: str) -> list[Frame]:
     raise StudyError(message, "no frame order")
 
 
-def phases(frames: Sequence[Frame]) -> tuple[int, ...]:
+def phases(frames: Sequence[Frame], usual_count: int) -> tuple[int, ...]:
     """For each phase of the beat, which of the ordered ``frames`` shows it. A missing one's neighbour stands in."""
     count, interval = len(frames), frame_interval_ms(frames)
     if interval is None or count < _FEWEST_FRAMES:
@@ -103,8 +103,11 @@ def phases(frames: Sequence[Frame]) -> tuple[int, ...]:
     steps = np.array([frame.trigger_ms for frame in frames]) / interval
     # Some scanners stamp a frame with its middle or its end, so a late first frame proves nothing by itself.
     steps = np.round(steps - steps[0])
-    total, stated = int(steps[-1]) + 1, frames[0].stated_count or 0
-    if total < stated <= total + max(1, total // 10):
-        steps += min(stated - total, int((frames[0].trigger_ms or 0) / interval + 0.1))
-        total = stated
+    total, stated = int(steps[-1]) + 1, frames[0].stated_count
+    # The stated count outlives a thinning of the frames, so more than a few are missing only if the beat has room.
+    expected, in_beat = stated or usual_count, (frames[0].beat_ms or 0) / interval
+    fills_beat = abs(expected - in_beat) < min(abs(total - in_beat), 0.15 * in_beat)
+    if total < expected and (fills_beat or (stated and stated <= total + max(1, total // 10))):
+        steps += min(expected - total, int((frames[0].trigger_ms or 0) / interval + 0.1))
+        total = expected
     return tuple(np.abs(np.arange(total)[:, None] - steps).argmin(axis=1).tolist())

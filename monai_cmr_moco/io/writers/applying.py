@@ -14,7 +14,7 @@ from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.dicom.frames import read_header
 from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info, read_slice_info
-from monai_cmr_moco.io.labels import holds_labels
+from monai_cmr_moco.io.labels import is_label_file
 from monai_cmr_moco.io.names import is_volume
 from monai_cmr_moco.io.pose import pose_affine
 from monai_cmr_moco.io.volume import Volume
@@ -25,7 +25,7 @@ from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import is_marked, slice_affines
 from monai_cmr_moco.io.writers.views import shift_stored_image
-from monai_cmr_moco.io.writers.volumes import write_moved
+from monai_cmr_moco.io.writers.volumes import open_beside, write_moved
 from monai_cmr_moco.study import StudyLocation
 
 Content = Literal["labels", "images"]
@@ -63,7 +63,7 @@ def apply_shifts(table: Path, inputs: Sequence[Path], output: Path, content: Con
         inputs: NIfTI, NRRD, MetaImage or DICOM files, or folders or archives of these or of guide points. Each input
             must show some of the table's planes at their original positions.
         output: The folder to write to. No file in it is replaced.
-        content: What the volumes hold. By default, one with only a few distinct values holds labels.
+        content: What the volumes hold. By default, that is judged from their pixels and names.
 
     Raises:
         MocoError: If a file is already corrected, or an input shows none of the planes.
@@ -88,7 +88,7 @@ def _jobs(
 ) -> Iterator[_Job]:
     for file in files:
         if is_volume(file.name):
-            yield _volume_job(Volume.open(file), planes, content)
+            yield _volume_job(open_beside(file, planes), planes, content)
         elif is_slice_info(file.basename):
             beside = [other for other in files if other.folder == file.folder]
             if len(beside) > 1:
@@ -103,7 +103,7 @@ def _volume_job(volume: Volume, planes: Sequence[PlaneShift], content: Content |
         raise MocoError(f"{name} does not say where it lies in the scanner; save it with the affine of its images.")
     slices = {index: (affine, volume.shape[:2]) for index, affine in enumerate(slice_affines(volume))}
     found = _match(name, slices, planes, is_marked(volume))
-    content = content or ("images" if holds_labels(volume) is False else "labels")
+    content = content or ("images" if is_label_file(volume) is False else "labels")
     write = partial(write_moved, volume, found, planes, shift_labels if content == "labels" else shift_stored_image)
     return _Job(Applied(name, content, len(found), len(slices)), write)
 

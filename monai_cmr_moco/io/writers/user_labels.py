@@ -13,7 +13,7 @@ from monai_cmr_moco.io.writers.guide_points import planes_of_slices, write_guide
 from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.views import cine_stem, placed_stacks
-from monai_cmr_moco.io.writers.volumes import planes_in, write_moved
+from monai_cmr_moco.io.writers.volumes import open_beside, planes_in, write_moved
 from monai_cmr_moco.study import LeftOut
 
 # These files belong to the study, so there is no corrected copy to tell them from, only other tools' rounding.
@@ -43,7 +43,7 @@ def stray_label_files(aligned: AlignedStudy) -> list[LeftOut]:
     """The label files that cannot move with the images, since they lie in none of the study's planes."""
     moved = {name for _, _, name in label_volumes(aligned, plane_shifts(aligned))}
     stray = [name for name in _names(aligned).values() if is_volume(name.name) and name not in moved]
-    return [LeftOut(name.as_posix(), "labels that lie in none of the planes, so not written") for name in stray]
+    return [LeftOut(name.as_posix(), "labels that lie in none of the planes, so not written", True) for name in stray]
 
 
 def label_volumes(
@@ -52,7 +52,7 @@ def label_volumes(
     """Each label file that shows planes of the study, those planes by slice, and its name in a result."""
     for path, name in _names(aligned).items():
         if is_volume(path.name):
-            volume = Volume.open(path)
+            volume = open_beside(path, shifts)
             if found := planes_in(volume, shifts, _TOLERANCE_MM):
                 yield volume, found, name
 

@@ -52,9 +52,9 @@ def as_written(aligned: AlignedStudy) -> list[Section]:
         for index, plane in stack.planes.items():
             section = sections[plane]
             affine = torch.tensor(geometry.slice_affine(placement.affine, index)).to(section.affine)
-            sections[plane] = Section(
-                plane.view, affine, shift_labels(section.labels, placement.offsets[index].tolist())
-            )
+            # Along the same axes as for a file, since ties between border pixels depend on their order.
+            moved = shift_labels(section.labels.mT.contiguous(), placement.offsets[index][::-1].tolist())
+            sections[plane] = Section(plane.view, affine, moved.mT)
     return list(sections.values())
 
 

@@ -4,14 +4,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from statistics import mode
 
 from monai_cmr_moco import geometry
+from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.io.writers.image_file import ImageHeader, image_writer
 from monai_cmr_moco.io.writers.matching import TOLERANCE_MM, find_plane
 from monai_cmr_moco.io.writers.placement import Resampler, place
 from monai_cmr_moco.io.writers.shifts import PlaneShift
 from monai_cmr_moco.io.writers.stacks import blocks_of, encoding_of, slice_affines
+
+
+def open_beside(file: Path | StudyFile, planes: Sequence[PlaneShift]) -> Volume:
+    """The file with its axes as they are read in the study that has these ``planes``."""
+    volume, stack = Volume.open(file), [plane for plane in planes if plane.view == "sa"]
+    return volume.beside_stack(stack[0].affine, mode(plane.frame_count for plane in stack)) if stack else volume
 
 
 def planes_in(

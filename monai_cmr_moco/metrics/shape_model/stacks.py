@@ -9,7 +9,7 @@ import torch
 
 from monai_cmr_moco import geometry
 from monai_cmr_moco.errors import MocoError, StudyError
-from monai_cmr_moco.io.labels import holds_labels, ventricle_values
+from monai_cmr_moco.io.labels import is_label_file, ventricle_values
 from monai_cmr_moco.io.names import is_volume
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.metrics.shape_model.outline import Outline, measure_outline
@@ -45,7 +45,7 @@ def read_stack(path: Path, values: tuple[int, int] | None = None) -> list[Sectio
         values: Those of the blood pool and the myocardium. By default they are established from the anatomy.
     """
     volume = Volume.open(path)
-    if not holds_labels(volume) or not (values := values or ventricle_values(volume)):
+    if not is_label_file(volume) or not (values := values or ventricle_values(volume)):
         raise StudyError(f"{path} holds no labels.", "not labels")
     stored, (blood_pool, myocardium) = volume.read([0]), values
     labels = torch.from_numpy(np.select([stored == blood_pool, stored == myocardium], [BLOOD_POOL, MYOCARDIUM])).byte()

@@ -1,0 +1,94 @@
+"""Which of a study's DICOM planes are plain cines."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import lru_cache
+from statistics import median
+from typing import Final
+
+from monai_cmr_moco import geometry
+from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.io import names
+from monai_cmr_moco.io.dicom import kinds
+from monai_cmr_moco.io.dicom.frames import Frame, Pose
+from monai_cmr_moco.io.pose import pose_affine
+
+_ENOUGH_FRAMES: Final = 8
+_SAME_ECHO_MS: Final = 0.3
+_SAME_PLANE_MM: Final = 1
+
+
+class _Claim(IntEnum):
+    """How a plane's headers speak against its being a plain cine, from least to most."""
+
+    NOTHING = 0
+    ONE_ATTRIBUTE = 1  # DERIVED or an inversion time, which some scanners and archives give every cine.
+    DESCRIPTION = 2
+    COPY = 3  # Drawn on or moved, so it never fills in for an original.
+    RULED_OUT = 4
+
+
+def _described(frame: Frame) -> str | None:
+    return names.other_kind(frame.series.description)
+
+
+def _claim(frames: Sequence[Frame]) -> _Claim:
+    kind, described, is_still = frames[0].kind, _described(frames[0]), len(frames) == 1
+    if kind not in kinds.MAY_BE_CINES or (is_still and (described or kind == kinds.INVERSION_TIME)):
+        return _Claim.RULED_OUT
+    if kind == kinds.CORRECTED or described == names.DERIVED:
+        return _Claim.COPY
+    return _Claim.DESCRIPTION if described else _Claim.ONE_ATTRIBUTE if kind else _Claim.NOTHING
+
+
+def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
+    """Why each plane is not used, if it is not. The plainest cines come first, and others only fill their gaps."""
+    claims = list(map(_claim, planes))
+    moving = [(claim, len(frames)) for frames, claim in zip(planes, claims, strict=True) if len(frames) > 1]
+    lengths = [length for claim, length in moving if claim < _Claim.RULED_OUT]
+    fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
+    flow = {(frames[0].series.uid, frames[0].pose) for frames in planes if frames[0].kind == names.FLOW}
+    reasons: dict[int, str | None] = {}
+    used: list[tuple[Frame, _Claim]] = []
+    for n in sorted(range(len(planes)), key=claims.__getitem__):
+        first, claim, count = planes[n][0], claims[n], len(planes[n])
+        stated = first.kind or _described(first)
+        if claim == _Claim.RULED_OUT or count < fewest:
+            few = f"not a cine, or only a part of one: it has {count} frames"
+            reasons[n] = stated or (few if count > 1 else "not a cine, such as a localiser or late enhancement")
+        elif (first.series.uid, first.pose) in flow:  # The plain image that a flow sequence gives as well.
+            reasons[n] = names.FLOW
+        elif (plainer := [frame for frame, other in used if other < claim]) and not _fills_a_gap(first, claim, plainer):
+            reasons[n] = stated
+        else:
+            reasons[n] = None
+            used.append((first, claim))
+    return [reasons[n] for n in range(len(planes))]
+
+
+def may_be_missed(frames: Sequence[Frame], used: Sequence[Frame]) -> bool:
+    """Whether a plane that is left out may be wanted: nothing rules it out, and nothing replaces it."""
+    return _claim(frames) <= _Claim.ONE_ATTRIBUTE and not _shares_a_plane(frames[0], used)
+
+
+def _fills_a_gap(frame: Frame, claim: _Claim, cines: Sequence[Frame]) -> bool:
+    """Whether a doubtful series has a plane of its own and, unless merely derived, was acquired like ``cines``."""
+    if claim == _Claim.COPY or _plane(frame.pose) is None or _shares_a_plane(frame, cines):
+        return False
+    is_only_derived = claim == _Claim.ONE_ATTRIBUTE and frame.kind == names.DERIVED
+    return is_only_derived or any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
+
+
+def _shares_a_plane(frame: Frame, others: Sequence[Frame]) -> bool:
+    if (own := _plane(frame.pose)) is None:
+        return False
+    point, normal = own
+    planes = filter(None, (_plane(other.pose) for other in others))
+    return any(abs(normal @ across) > 0.9998 and abs((point - at) @ normal) < _SAME_PLANE_MM for at, across in planes)
+
+
+@lru_cache(maxsize=1024)
+def _plane(pose: Pose) -> tuple[Floats, Floats] | None:
+    """A point of the plane, and its normal."""
+    affine = pose_affine(*pose[:3])
+    return None if affine is None else (affine[:3, 3], geometry.plane_normal(affine))

@@ -1,0 +1,113 @@
+"""Studies of volumes whose names, phases or axes are not the usual ones."""
+
+import pickle
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.io.labels import holds_labels
+from monai_cmr_moco.io.writers import apply_shifts, write_shifts, write_user_labels
+from monai_cmr_moco.pipeline.settings import Settings
+from monai_cmr_moco.pipeline.steps import align_study
+from tests.reading.exports import as_volume, write_nifti
+from tests.reading.results import aligned, assert_same_shifts, located, read
+from tests.reading.test_remarks import notable
+
+
+@pytest.fixture
+def write(simulated, tmp_path):
+    def write(name, view, change=lambda pixels: pixels, labels=False):
+        pixels, affine = as_volume(simulated.study.of_view(view), labels)
+        return write_nifti(tmp_path / f"{name}.nii.gz", change(pixels), affine)
+
+    return write
+
+
+def many_classes(labels):
+    x, y = np.indices(labels.shape[:2]) // 6
+    return np.where(labels > 0, (1 + x + 7 * y)[..., None, None] % 90 + labels, 0).astype(np.uint8)
+
+
+@pytest.mark.parametrize("names", [("sa", "la_4ch", "2ch"), ("001_SA_CINE", "001_LA_CINE", "001_2CH_CINE")])
+def test_other_names_fill_in_the_views_that_standard_names_lack(write, names, tmp_path):
+    for name, view in zip((*names, "another"), ("sa", "4ch", "2ch", "4ch"), strict=True):
+        write(name, view)
+    study = read(tmp_path)
+    assert [plane.view for plane in study.planes[6:]] == ["2ch", "4ch"]
+    assert notable(study) == {"another.nii.gz"}
+
+
+def test_two_stacks_of_one_place_are_refused(write, tmp_path):
+    for name, view in {"a": "sa", "b": "sa", "c": "4ch"}.items():
+        write(name, view)
+    with pytest.raises(StudyError, match=r"a\.nii\.gz and b\.nii\.gz are two short-axis stacks.*--leave-out"):
+        read(tmp_path)
+    assert len(read(tmp_path, leave_out=("a",)).planes) == 7
+
+
+def test_a_single_file_asks_for_its_folder(write):
+    with pytest.raises(StudyError, match="give their folder"):
+        read(write("sa", "sa"))
+
+
+@pytest.mark.parametrize("use_labels", [False, True])
+@pytest.mark.parametrize("stills", [("SA", "LA"), ("SA",)])
+def test_a_cine_is_aligned_at_the_frame_that_its_ed_image_shows(write, stills, use_labels, tmp_path):
+    for folder, start in {"usual": 0, "late": 3}.items():
+        for name, view in {"SA": "sa", "LA": "4ch"}.items():
+            write(f"{folder}/001_{name}_CINE", view, lambda pixels, start=start: np.roll(pixels, start, axis=3))
+            if name in stills:
+                write(f"{folder}/001_{name}_ED", view, lambda pixels: 2 * pixels[..., 0].astype("f4"))
+        write(f"{folder}/001_SA_ED_gt", "sa", lambda labels: labels[..., 0], labels=True)
+    usual, late = (aligned(tmp_path / folder, use_labels) for folder in ("usual", "late"))
+    assert_same_shifts(late, usual)
+    assert all(a.labels.equal(b.labels) for a, b in zip(late.sections, usual.sections, strict=True))
+    assert late.study.frames_of(late.study.planes[-1], [0, 2]) == [3, 0]
+    assert "frame 3 of 001_SA_CINE.nii.gz" in late.study.notes[0]
+    assert not usual.study.notes
+
+
+def test_labels_of_a_later_frame_only_suggest_that_frame(write, tmp_path):
+    write("sa", "sa")
+    write("la_4ch", "4ch")
+    write("seg_sa", "sa", lambda labels: labels * (np.arange(5) == 2).astype("u1"), labels=True)
+    with pytest.raises(StudyError, match=r"seg_sa\.nii\.gz is blank.*--frames 2"):
+        aligned(tmp_path, use_labels=True)
+    assert align_study(located(tmp_path), Settings(use_labels=True, frames=(2,))).sections[2].labels.any()
+
+
+def test_labels_are_told_from_images_by_their_pixels(simulated):
+    (image, _), (labels, _) = (as_volume(simulated.study.of_view("sa"), labels) for labels in (False, True))
+    bytes_ = (image * (255 / image.max())).astype(np.uint8)
+    assert len(np.unique(many_classes(labels))) > 24
+    for order in ((0, 1, 2, 3), (3, 2, 0, 1)):
+        assert all(holds_labels(pixels.transpose(order)) for pixels in (labels, many_classes(labels), 0 * labels))
+        images = (image, bytes_, bytes_ * (labels > 0), bytes_[..., [0] * 5], gaussian_filter(1.0 * labels, 1))
+        assert not any(holds_labels(pixels.transpose(order)) for pixels in images)
+
+
+def test_labels_of_many_classes_move_as_labels(write, tmp_path):
+    write("in/lv_cine_sax", "sa", lambda image: (image * (255 / image.max())).astype(np.uint8))
+    write("in/cine_4ch", "4ch")
+    path = write("in/regions", "sa", many_classes, labels=True)
+    write("in/seg_prob", "sa", lambda labels: gaussian_filter((labels[..., 0] == 1).astype("f4"), 1), labels=True)
+    result = aligned(tmp_path / "in")
+    assert (result.study.label_files, notable(result.study)) == ((path,), {"seg_prob.nii.gz"})
+    write_shifts(result, tmp_path / "shifts.csv")
+    (applied,) = apply_shifts(tmp_path / "shifts.csv", [path], tmp_path / "out")
+    assert applied.content == "labels"
+
+
+def test_a_third_axis_as_long_as_the_stacks_cine_is_time(simulated, write, tmp_path):
+    write("in/sa", "sa")
+    write("in/la_4ch", "4ch", lambda pixels: pixels[:, :, 0])
+    path = write("in/lv_la_4ch", "4ch", lambda labels: labels[:, :, 0], labels=True)
+    result, true = aligned(tmp_path / "in", use_labels=True), simulated.study.planes[-1]
+    (plane,) = pickle.loads(pickle.dumps(result.study)).of_view("4ch")
+    assert np.array_equal(plane.cine.read([0, 4]), true.cine.read([0, 4]))
+    assert np.array_equal(plane.labels.read([3]), true.labels.read([3]))
+    write_user_labels(result, tmp_path / "out")
+    assert nib.load(tmp_path / "out" / path.name).shape == (*plane.shape, 1, 5)
