@@ -50,7 +50,10 @@ def remove_false_ventricles(study: Sequence[Search]) -> None:
     count = max(len(search.findings) for search in slices)
     false = []
     for frame in range(count):
-        if rings := _rings(slices, normal, frame, count):
+        rings = _rings(slices, normal, frame, count)
+        if len(rings) == 1 and len(slices) > 2 and not rings[0].finding.convincing:
+            false += rings  # a whole stack shows more of a ventricle than one doubtful patch
+        elif rings:
             false += _false_rings(rings, _extent(long_axis, normal, frame, count))
     for ring in false:
         ring.search.findings[ring.frame] = None

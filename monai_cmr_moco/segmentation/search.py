@@ -46,6 +46,12 @@ class Search:
         """Look around the shadow of ``outline`` (N, 3), in RAS mm."""
         self.window = Window.around(geometry.world_to_pixel(self.affine, outline), _MARGIN, self.whole.shape)
 
+    def reach(self, corners: Floats) -> Floats:
+        """Where the ventricle may lie, in RAS mm, if a part of it has these ``corners`` in pixels."""
+        if self.canvas.view != "sa":
+            corners = np.vstack([corners, corners.mean(axis=0) + _LONG_AXIS_REACH * np.array([[-1], [1]])])
+        return geometry.pixel_to_world(self.affine, corners)
+
     def outline(self, finding: Finding) -> Floats:
         return geometry.pixel_to_world(self.affine, finding.box.corners)
 
@@ -53,8 +59,9 @@ class Search:
         """Whether the window may have cut the ventricle, or left the network unsure of it."""
         if finding is None:
             return 0 in self.window.shape
-        if finding.confidence < SURE and finding.area > _SCRAP_AREA:
-            return True
+        return (finding.confidence < SURE and finding.area > _SCRAP_AREA) or self.may_cut(finding)
+
+    def may_cut(self, finding: Finding) -> bool:
         return not self.window.contains(Window.around(finding.box.corners, _CLEARANCE, self.whole.shape, step=1))
 
 
@@ -74,6 +81,7 @@ def search_stacks(run: Runner, stacks: Sequence[Sequence[Search]]) -> None:
     searches = [search for stack in stacks for search in stack]
     scouted = _scout(run, stacks)
     _search_frames(run, [(search, 0) for search in searches])
+    _follow_long_axes(run, searches)
 
     doubted = [search for stack, scout in zip(stacks, scouted, strict=True) for search in _doubted(stack, scout)]
     _search_whole(run, [(search, 0) for search in doubted])
@@ -91,6 +99,17 @@ def _search_frames(run: Runner, frames: list[tuple[Search, int]]) -> None:
     found = run([(search.canvas.pixels[frame], search.window) for search, frame in frames])
     for (search, _), finding in zip(frames, found, strict=True):
         search.findings.append(finding)
+
+
+def _follow_long_axes(run: Runner, searches: Sequence[Search]) -> None:
+    """Where a long-axis finding runs into its window's edge, look once more around it: a quarter of a whole image."""
+    cut = []
+    for search in searches:
+        if search.canvas.view != "sa" and (finding := search.findings[0]) and search.may_cut(finding):
+            search.aim(search.reach(finding.box.corners))
+            search.findings.clear()
+            cut.append((search, 0))
+    _search_frames(run, cut)
 
 
 def _search_whole(run: Runner, frames: list[tuple[Search, int]]) -> None:
@@ -118,10 +137,8 @@ def _scout(run: Runner, stacks: Sequence[Sequence[Search]]) -> list[Search | Non
         for (index, search), image, finding in zip(pending.items(), images, found, strict=True):
             if finding and finding.pool_area:
                 corners = (finding.box.corners + 0.5) * np.divide(search.whole.shape, image.shape) - 0.5
-                if search.canvas.view != "sa":
-                    corners = np.vstack([corners, corners.mean(axis=0) + _LONG_AXIS_REACH * np.array([[-1], [1]])])
                 for member in stacks[index]:
-                    member.aim(geometry.pixel_to_world(search.affine, corners))
+                    member.aim(search.reach(corners))
                 scouted[index] = search
     return scouted
 

@@ -60,6 +60,11 @@ def test_only_false_findings_go(extra, false, with_view):
     assert removed(extra, [long_axis()] if with_view else []) == false
 
 
+@pytest.mark.parametrize(("confidence", "false"), [(0.75, [30]), (0.96, [])])
+def test_one_doubtful_patch_in_an_empty_stack_goes(confidence, false):
+    assert removed(dict.fromkeys(RADII, (0,)) | {30: (12, 0, confidence)}) == false
+
+
 def test_a_long_axis_view_reveals_what_the_stack_alone_cannot():
     for next_to_the_base in ({-10: (18, 10)}, {-10: (30, 0, 0.8)}):
         assert removed(next_to_the_base) == []

@@ -76,6 +76,25 @@ def test_a_heart_that_leaves_the_window_is_found_whole():
     assert dice([truth.roll(30, 1) for truth in truths], [each[1:] for each in labels], 1) > 0.93
 
 
+def test_a_long_axis_window_that_cuts_the_heart_follows_it_without_a_look_at_the_whole_image(monkeypatch):
+    images, truths = simulated()
+    scout, search_whole, wholly_searched = search._scout, search._search_whole, []
+
+    def scout_badly(run, stacks):
+        scouted, (only,) = scout(run, stacks), stacks[0]
+        only.window = only.window._replace(top=only.window.top + 32)
+        return scouted
+
+    def note_whole(run, frames):
+        wholly_searched.extend(frames)
+        search_whole(run, frames)
+
+    monkeypatch.setattr(search, "_scout", scout_badly)
+    monkeypatch.setattr(search, "_search_whole", note_whole)
+    assert dice(truths[-1:], segment(images[-1:]), 1) > 0.95
+    assert not wholly_searched
+
+
 def test_a_slice_with_a_wrong_position_is_found_whole():
     images, truths = simulated(shape=(176, 176), views=("sa",))
     labels = segment(
