@@ -13,6 +13,7 @@ from torch import Tensor
 
 from monai_cmr_moco.bundle.preprocessing import as_meta_tensor, plane_item, read_image
 from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.io.phases import end_diastole
 from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 class LabelledPlanes(Protocol):
     def planes(self) -> Sequence[Plane]:
-        """One view's planes in stack order, each with a cine and with labels in our convention."""
+        """One view's planes in stack order, each with labels in our convention."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Case:
     phase: str
     source: LabelledPlanes
     frame: int = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """What it has in common with the same image's case in another set of labels."""
+        return self.name, self.frame
 
     def read(self) -> list[tuple[Plane, Tensor]]:
         """Each plane, with its labels (1, X, Y) in this frame."""
@@ -45,7 +51,8 @@ class ReadCase(Transform):
     def __call__(self, data: Case) -> list[dict[Hashable, Any]]:
         items = []
         for plane, truth in data.read():
-            image = read_image(plane, [data.frame])
+            is_still = plane.labels and plane.labels.frame_count == 1
+            image = read_image(plane, [end_diastole(plane) if is_still else data.frame])
             one_hot = torch.cat([truth == BLOOD_POOL, truth == MYOCARDIUM]).float()
             items.append({**plane_item(image), "label": as_meta_tensor(replace(image, pixels=one_hot)), "truth": truth})
         return items
@@ -86,14 +93,22 @@ class Split:
         if not (self.training or self.validation):
             raise MocoError("Give labelled images: --dataset_dir with a folder of studies, or --datalist with a list.")
 
-    def for_evaluation(self, subjects: str) -> list[Case]:
-        """The cases of "all" subjects, or of the "unseen" ones: the validation section, or else those set aside."""
+    def for_evaluation(self, subjects: str, second: Sequence[Case] | None = None) -> list[Case]:
+        """The cases of "all" subjects, or of the "unseen" ones: the validation section, or else those set aside.
+
+        With a ``second`` set of labels, only the cases that it has too.
+        """
         if subjects not in ("unseen", "all"):
             raise MocoError(f"--subjects must be unseen or all, not {subjects!r}.")
         self._refuse_nothing()
         every = self.training + self.set_aside + self.validation
         cases = every if subjects == "all" else self.validation or self.set_aside or every
         advice = "; --subjects all takes every one" if len(cases) < len(every) else ""
+        if second is not None:
+            labelled_twice = {case.key for case in second}
+            cases, advice = [case for case in cases if case.key in labelled_twice], ", which have labels in both sets"
+            if not cases:
+                raise MocoError("--compare_with has no labels for these cases; name its studies or images alike.")
         log.info("Evaluating %d of %d subjects%s.", len(subjects_of(cases)), len(subjects_of(every)), advice)
         return cases
 
@@ -102,10 +117,18 @@ def subjects_of(cases: Sequence[Case]) -> set[str]:
     return {case.subject for case in cases}
 
 
+def fingerprint(cases: Sequence[Case]) -> str:
+    """A hash of the cases' names and labels."""
+    digest = hashlib.sha256()
+    for case in cases:
+        digest.update(repr(case.key).encode())
+        for _, labels in case.read():
+            digest.update(labels.numpy().tobytes())
+    return digest.hexdigest()
+
+
 def split_by_subject(cases: list[Case], validation: list[Case], share: float, seed: int) -> Split:
     """Set ``share`` of the subjects aside: at least one unless it is 0, and never all. Their order has no say."""
-    if not 0 <= share < 1:
-        raise MocoError(f"--set_aside is a share of the subjects, from 0 to under 1, not {share}.")
     subjects = sorted(subjects_of(cases), key=lambda subject: hashlib.sha256(f"{seed} {subject}".encode()).digest())
     count = min(max(1, round(share * len(subjects))), len(subjects) - 1) if share else 0
     aside = set(subjects[:count])

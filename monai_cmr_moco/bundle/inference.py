@@ -1,8 +1,11 @@
 """The parts of inference.json: from a folder of studies to their label files."""
 
+import hashlib
 import logging
 import os
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -65,25 +68,50 @@ class Segmentation(LabellingEvaluator):
 
     def begin(self) -> None:
         self._inputs = {path.resolve() for location in self.dataset.data for path in location.paths}
-
         if not any(self.output.glob("*")):
             # Marked, so that an output folder inside the input is not read back as a part of it.
             (self.output / STATE_FOLDER).mkdir(parents=True)
 
     def use(self, source: StudyLocation, planes: list[dict], labels: list[Tensor]) -> None:
         folder, stem = self.output / source.name, label_name(planes[0]["plane"].view)
-        self._check_destination(folder, stem, planes[0]["study"])
+        self._check_is_no_input(folder, planes[0]["study"])
         if not any(each.any() for each in labels):
             raise StudyError(f"No left ventricle was found in {planes[0]['plane'].source}.", "no ventricle")
-        write_view([each["plane"] for each in planes], [each.cpu().numpy() for each in labels], folder, stem)
+        with _replacing_own_labels(folder, stem) as scratch:
+            write_view([each["plane"] for each in planes], [each.cpu().numpy() for each in labels], scratch, stem)
         log.info("%s: wrote %s to %s", source.name, stem, folder)
 
-    def _check_destination(self, folder: Path, stem: str, study: Study) -> None:
-        """Write among no inputs, and replace labels only where there is nothing else: that is an earlier run's."""
-        present = list(folder.glob("[!.]*"))
+    def _check_is_no_input(self, folder: Path, study: Study) -> None:
         label_folders = {path.resolve().parent for path in study.label_files}
-        if any(path.resolve() in self._inputs for path in (folder, *present)) or folder.resolve() in label_folders:
+        holds_input = any(path.resolve() in self._inputs for path in (folder, *folder.glob("[!.]*")))
+        if holds_input or folder.resolve() in label_folders:
             raise StudyError(f"{folder} holds input files; give an --output_dir outside the studies.", "name taken")
-        names = [path.name for path in present]
-        if any(name.startswith(stem) for name in names) and not all(name.startswith("lv_") for name in names):
-            raise StudyError(f"{folder} holds {stem} among other files; give a new --output_dir.", "name taken")
+
+
+@contextmanager
+def _replacing_own_labels(folder: Path, stem: str) -> Iterator[Path]:
+    """A folder for new label files, which then replace an earlier run's, but none that are or became the user's.
+
+    A hidden file beside them lists the hashes of all that were written here.
+    """
+    record = folder / f".{stem}.sha256"
+    own = record.read_bytes().split() if record.exists() else []
+    earlier = [path for path in folder.glob(f"{stem}*") if re.fullmatch(rf"{stem}(_\d+)?\.nii(\.gz)?", path.name)]
+    for path in earlier:
+        if _digest(path) not in own:
+            message = f"{path} was edited, or was not written by this bundle; move it, or give a new --output_dir."
+            raise StudyError(message, "name taken")
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        yield Path(scratch)
+        written = list(Path(scratch).iterdir())
+        with record.open("ab") as file:  # first, so that an interruption leaves no file unaccounted for
+            file.writelines(digest + b"\n" for digest in map(_digest, written) if digest not in own)
+        for path in earlier:
+            path.unlink()
+        for path in written:
+            path.replace(folder / path.name)
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()

@@ -4,60 +4,29 @@ import json
 import logging
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monai_cmr_moco import geometry, io
 from monai_cmr_moco.bundle.cases import Case, LabelledPlanes, Split, split_by_subject
+from monai_cmr_moco.bundle.convention import Convention
 from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.io.files import list_files
 from monai_cmr_moco.io.labels import LabelCine
-from monai_cmr_moco.io.names import volume_stem
+from monai_cmr_moco.io.names import VolumeName, is_volume, volume_stem
 from monai_cmr_moco.io.reading import survey_study
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane, StudyLocation, View
+from monai_cmr_moco.study import BLOOD_POOL, Plane, StudyLocation, View
 
 log = logging.getLogger(__name__)
 
-# What follows the subject in names such as patient001_frame12, 001_SA_ED and case7_ES_03.
-_PHASE_SUFFIX = re.compile(r"[_-](?P<phase>ED|ES|frame\d+|4d|cine)(?:[_-].*)?$", re.IGNORECASE)
+# What follows the subject in names such as patient001_frame12, 001_SA_ED, case7_ES_03 and p01/ED.
+_PHASE_SUFFIX = re.compile(r"[_/-](?P<phase>ED|ES|frame\d+|4d|cine)(?:[_-].*)?$", re.IGNORECASE)
 _UK_BIOBANK_VISIT = re.compile(r"(?<=^\d{7})_\d$")
-
-
-@dataclass(frozen=True)
-class Convention:
-    """The values in the user's labels. ``others`` are further structures, which count as background."""
-
-    blood_pool: int = BLOOD_POOL
-    myocardium: int = MYOCARDIUM
-    others: tuple[int, ...] = ()
-
-    def __post_init__(self) -> None:
-        values = [0, self.blood_pool, self.myocardium, *self.others]
-        if not all(isinstance(value, int) for value in values) or len(set(values)) < len(values):
-            raise MocoError("--blood_pool, --myocardium and --other_labels must be different whole numbers above 0.")
-
-    @property
-    def ventricle(self) -> tuple[int, int]:
-        return self.blood_pool, self.myocardium
-
-    def check(self, values: NDArray, file: str) -> None:
-        unexpected = np.unique(values[~np.isin(values, [0, self.blood_pool, self.myocardium, *self.others])])
-        if len(unexpected):
-            raise StudyError(
-                f"{file} holds the unexpected label {unexpected[0]:g}; say what its values are with "
-                "--blood_pool, --myocardium and --other_labels.",
-                "unexpected labels",
-            )
-
-
-def label_convention(blood_pool: int, myocardium: int, other_labels: int | Sequence[int]) -> Convention:
-    return Convention(blood_pool, myocardium, tuple(np.atleast_1d(other_labels).tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +44,7 @@ class _FilePair:
         )
         if image.shape[:3] != label.shape[:3] or label.shape[3] not in (1, image.shape[3]) or not placed_alike:
             raise StudyError(f"{self.label} is not on the grid of {self.image}.", "labels on another grid")
-        self.convention.check(label.read(range(label.shape[3])), str(self.label))
+        self.convention.check(label, str(self.label))
         return [
             Plane(
                 view=self.view,
@@ -95,17 +64,32 @@ class _StudyView:
     view: View
     location: StudyLocation
     convention: Convention
+    needs_images: bool
 
     @lru_cache(maxsize=1)  # noqa: B019  (as above)
     def planes(self) -> list[Plane]:
         choices = io.Choices(label_values=self.convention.ventricle)
         study = survey_study(self.location, choices, use_labels=True, only_view=self.view)
-        planes = [plane for plane in study.of_view(self.view) if plane.cine and plane.labels]
-        for volume in {plane.labels.volume for plane in planes if isinstance(plane.labels, LabelCine)}:
-            self.convention.check(volume.read(range(volume.shape[3])), volume.file.name)
+        planes = [plane for plane in study.of_view(self.view) if plane.labels and (plane.cine or not self.needs_images)]
+        for volume in _label_volumes(planes):
+            self.convention.check(volume, volume.file.name)
         if any(plane.labels and plane.labels.frame_count not in (1, plane.frame_count) for plane in planes):
             raise StudyError(f"The labels of {planes[0].source} need one frame, or as many as it has.")
         return planes
+
+
+def _label_volumes(planes: list[Plane]) -> list[Volume]:
+    return list(dict.fromkeys(plane.labels.volume for plane in planes if isinstance(plane.labels, LabelCine)))
+
+
+def _check_is_first_frame(label: Volume, frames: int, phase: str = "unknown") -> None:
+    """Refuse labels of one later phase for a cine of several ``frames``, since nothing says which frame they show."""
+    is_later = VolumeName.of(label.file.name).phase > 1 if phase == "unknown" else phase != "ED"
+    if is_later and label.shape[3] == 1 < frames:
+        raise StudyError(
+            f"{label.file.name} labels one frame after end-diastole, but its image is a whole cine; "
+            "save that frame as an image of its own."
+        )
 
 
 def _labelled_frames(name: str, subject: str, source: LabelledPlanes) -> list[Case]:
@@ -118,14 +102,53 @@ def _labelled_frames(name: str, subject: str, source: LabelledPlanes) -> list[Ca
     return [Case(name, subject, phases.get(frame, f"frame {frame}"), source, frame) for frame in labelled]
 
 
-def _folder_cases(folder: Path, view: View, convention: Convention) -> list[Case]:
+def _phase_pairs(study: _StudyView, label: Path) -> list[_FilePair]:
+    """The label files that are named like ``label`` but for their phase, each with the image of its phase."""
+    paths = [file.full_path for file in list_files(study.location) if is_volume(file.name)]
+    names = {path: VolumeName.of(path.name) for path in paths if path.parent == label.parent}
+    stills = {path: name for path, name in names.items() if name.is_whole_view and (name.phase or name.is_end_diastole)}
+    images = {name.phase: path for path, name in stills.items() if name.view == study.view and not name.is_labels}
+    kind = replace(names[label], phase=0, is_end_diastole=False)
+    return [
+        _FilePair(study.view, images[name.phase], path, study.convention)
+        for path, name in sorted(stills.items(), key=lambda item: item[1].phase)
+        if replace(name, phase=0, is_end_diastole=False) == kind and name.phase in images
+    ]
+
+
+def _study_cases(study: _StudyView) -> list[Case]:
+    """The labelled frames of a study's cine, and the phases that have files of their own, as in ACDC and M&Ms-2."""
+    name, planes = study.location.name, study.planes()
+    subject, volumes = _UK_BIOBANK_VISIT.sub("", name), _label_volumes(planes)
+    pairs = _phase_pairs(study, volumes[0].file.full_path) if volumes and volumes[0].shape[3] == 1 else []
+    stems = [volume_stem(pair.image.name) for pair in pairs]
+    phases = [_named_phase(stem) for stem in stems]
+    if phases == ["unknown"] * 2:
+        phases = ["ED", "ES"]  # ACDC numbers its two frames
+    cases = [
+        Case(f"{name}/{stem}", subject, phase, pair) for stem, phase, pair in zip(stems, phases, pairs, strict=True)
+    ]
+    if any(pair.label == volumes[0].file.full_path for pair in pairs):
+        return cases
+    for volume in volumes:
+        _check_is_first_frame(volume, planes[0].frame_count)
+    return _labelled_frames(name, subject, study) + cases
+
+
+def _named_phase(name: str) -> str:
+    suffix = _PHASE_SUFFIX.search(name)
+    return suffix["phase"].upper() if suffix and len(suffix["phase"]) == 2 else "unknown"
+
+
+def _folder_cases(folder: Path, view: View, convention: Convention, needs_images: bool = True) -> list[Case]:
     cases = []
     for location in io.find_studies([folder]):
-        subject = _UK_BIOBANK_VISIT.sub("", location.name)
         try:
-            found = _labelled_frames(location.name, subject, _StudyView(view, location, convention))
+            found = _study_cases(_StudyView(view, location, convention, needs_images))
         except StudyError as error:
-            raise MocoError(f"{location.name}: {error}") from error
+            if error.cause != "no images":
+                raise MocoError(f"{location.name}: {error}") from error
+            found = []
         if not found:
             log.warning("%s has no labelled %s images, and is left out.", location.name, view)
         cases += found
@@ -135,6 +158,8 @@ def _folder_cases(folder: Path, view: View, convention: Convention) -> list[Case
 def _read_sections(datalist: Path, view: View) -> list[list[dict]]:
     try:
         content = json.loads(datalist.read_bytes())
+    except OSError as error:
+        raise MocoError(f"{datalist} cannot be read as a data list: {error.strerror}.") from error
     except ValueError as error:
         raise MocoError(f"{datalist} is not JSON: {error}.") from error
     sections = [content.get(name, []) if isinstance(content, dict) else None for name in ("training", "validation")]
@@ -158,12 +183,9 @@ def _listed_cases(entries: list[dict], base: Path, view: View, convention: Conve
     for entry, pair, folder in zip(entries, pairs, folders, strict=True):
         name = (folder.relative_to(shared) / volume_stem(pair.image.name)).as_posix()
         subject = str(entry.get("subject", _PHASE_SUFFIX.sub("", name)))
-        if Volume.open(pair.label).shape[3] > 1:
-            cases += _labelled_frames(name, subject, pair)
-        else:
-            suffix = _PHASE_SUFFIX.search(name)
-            named = suffix["phase"].upper() if suffix and len(suffix["phase"]) == 2 else "unknown"
-            cases.append(Case(name, subject, str(entry.get("phase", named)), pair))
+        phase, label = str(entry.get("phase", _named_phase(name))), Volume.open(pair.label)
+        _check_is_first_frame(label, Volume.open(pair.image).shape[3], phase)
+        cases += _labelled_frames(name, subject, pair) if label.shape[3] > 1 else [Case(name, subject, phase, pair)]
     return cases
 
 
@@ -188,6 +210,7 @@ def find_second_labels(view: View, path: object, convention: Convention) -> list
     """Every case of a data list or a folder of studies, if one is given."""
     if (given := path_of(path)) is None:
         return None
-    datalist, folder = (None, given) if given.is_dir() else (given, None)
-    split = find_cases(view, datalist, folder, convention, set_aside=0)
+    if given.is_dir():
+        return _folder_cases(given, view, convention, needs_images=False)
+    split = find_cases(view, given, None, convention, set_aside=0)
     return split.training + split.validation

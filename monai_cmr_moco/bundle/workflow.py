@@ -1,24 +1,22 @@
 """What a config needs to know about the run that it is part of, and MONAI does not tell it."""
 
 import inspect
-import json
 import os
-import re
 import sys
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from types import TracebackType
 
 import torch
 from monai.bundle import ConfigWorkflow
 
+from monai_cmr_moco.bundle.settings import check_ids, check_values
 from monai_cmr_moco.bundle.source.configs import configs_of
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.pipeline.steps import resolve_device
 from monai_cmr_moco.segmentation import weights
 
-_IDS_OF_MONAI = {"_meta_", "finalize", "save_execute_config", "output_dir"}
+_IDS_OF_MONAI = ("_meta_", "finalize", "save_execute_config")
 
 
 def _running_workflow() -> ConfigWorkflow | None:
@@ -50,22 +48,14 @@ def checked_device(device: str | torch.device) -> torch.device:
 
 
 def start_run(name: str, config: str) -> None:
-    """Begin a run of a bundle's ``config``: refuse overrides that nothing reads, and report errors briefly."""
+    """Begin a run of a bundle's ``config``: refuse bad overrides, and report errors briefly."""
     main = getattr(sys.modules["__main__"], "__spec__", None)
     if main and main.name == "monai.bundle.__main__":
         sys.excepthook = _print_briefly
     if workflow := _running_workflow():
-        _refuse_unread_ids(workflow, list(configs_of(name)[config]))
-
-
-def _refuse_unread_ids(workflow: ConfigWorkflow, known: list[str]) -> None:
-    content = workflow.parser.get()
-    referred_to = re.findall(r"@(\w+)", json.dumps(content, default=lambda _: ""))
-    read = {*known, *referred_to, *_IDS_OF_MONAI, workflow.init_id, workflow.run_id, workflow.final_id}
-    for key in content:
-        if key not in read:
-            hint = "".join(f"; did you mean --{match}" for match in get_close_matches(key, known, n=1))
-            raise MocoError(f"This config has no setting --{key}{hint}{'?' if hint else '.'}")
+        stages = (workflow.init_id, workflow.run_id, workflow.final_id)
+        check_ids(workflow.parser.get(), [*configs_of(name)[config], *_IDS_OF_MONAI, *stages])
+        check_values(workflow.parser.get())
 
 
 def load_bundle_weights(network: torch.nn.Module, bundle_root: str, metadata: dict) -> None:

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.bundle.cases import Case, split_by_subject, subjects_of
-from monai_cmr_moco.bundle.labelled_data import Convention, find_cases
+from monai_cmr_moco.bundle.cases import Case, ReadCase, split_by_subject, subjects_of
+from monai_cmr_moco.bundle.convention import Convention
+from monai_cmr_moco.bundle.labelled_data import find_cases
 from monai_cmr_moco.errors import MocoError
 from tests.bundles.running import voxels
 
@@ -31,14 +32,14 @@ def test_a_folder_gives_a_case_for_each_labelled_frame(labelled):
 
 
 def test_subjects_and_phases_come_from_file_names(tmp_path):
-    names = ["patient001_frame01", "patient001_frame12", "002_SA_ED", "002_SA_ES", "a/sa_ED", "b/sa_ED", "la_003"]
+    names = ["patient001_frame01", "patient001_frame12", "002_SA_ED", "002_SA_ES", "a/sa_ED", "b/sa_ED", "c/ES", "la_3"]
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         nibabel.save(nibabel.Nifti1Image(np.ones((8, 8, 1), np.uint8), np.eye(4)), tmp_path / f"{name}.nii")
     entries = [{"image": f"{name}.nii", "label": f"{name}.nii"} for name in names]
     (tmp_path / "list.json").write_text(json.dumps({"training": entries}), encoding="utf-8-sig")
     cases = find_cases("sa", tmp_path / "list.json", None, Convention(), set_aside=0).training
-    assert [case.subject for case in cases] == ["patient001"] * 2 + ["002_SA"] * 2 + ["a/sa", "b/sa", "la_003"]
+    assert [case.subject for case in cases] == ["patient001"] * 2 + ["002_SA"] * 2 + ["a/sa", "b/sa", "c", "la_3"]
     assert [case.phase for case in cases[2:5]] == ["ED", "ES", "ED"]
 
 
@@ -59,6 +60,62 @@ def test_another_convention_is_mapped_and_unexpected_values_are_refused(labelled
     np.testing.assert_array_equal(first_labels(Convention(3, 2, (1,))), truth[..., 0])
     with pytest.raises(MocoError, match=r"lv_sa.nii.gz holds the unexpected label 3"):
         first_labels(Convention())
+    for mistaken in (Convention(1, 2, (3,)), Convention(2, 3, (1,))):
+        with pytest.raises(MocoError, match="blood pool of 3 inside a myocardium of 2"):
+            first_labels(mistaken)
+
+
+def test_ukbb_cardiacs_atria_are_not_taken_for_the_ventricle(labelled, tmp_path):
+    image = nibabel.load(shutil.copy(labelled / "subject0" / "la_4ch.nii.gz", tmp_path))
+    atria = np.zeros(image.shape, np.uint8)
+    atria[20:40, 20:40], atria[20:40, 42:62] = 1, 2
+    nibabel.save(nibabel.Nifti1Image(atria, image.affine), tmp_path / "seg_la_4ch.nii.gz")
+    with pytest.raises(MocoError, match="labels of the atria"):
+        find_cases("4ch", None, tmp_path, Convention())
+
+
+def save_frame(source, frame, path):
+    nibabel.save(nibabel.load(source).slicer[..., frame], path)
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        (("patient001_frame04", "patient001_frame12"), ("patient001_frame04_gt", "patient001_frame12_gt")),
+        (("001_SA_ED", "001_SA_ES"), ("001_SA_ED_gt", "001_SA_ES_gt")),
+        (("sa_ED", "sa_ES"), ("label_sa_ED", "label_sa_ES")),
+        (("sa", "sa_ES"), ("lv_sa", "lv_sa_ES")),
+    ],
+)
+def test_a_folder_gives_each_phase_that_has_its_own_files(labelled, tmp_path, images, labels):
+    sources = labelled / "subject0" / "sa.nii.gz", labelled / "subject0" / "lv_sa.nii.gz"
+    for source, names in zip(sources, (images, labels), strict=True):
+        for frame, name in enumerate(names):
+            save_frame(source, frame, tmp_path / f"{name}.nii.gz")
+    cases = find_cases("sa", None, tmp_path, Convention()).training
+    assert [case.phase for case in cases] == ["ED", "ES"]
+    for frame, case in enumerate(cases):
+        middle = ReadCase()(case)[3]
+        np.testing.assert_array_equal(middle["original"].pixels[0], voxels(sources[0])[..., 3, frame])
+        np.testing.assert_array_equal(middle["truth"][0], voxels(sources[1])[..., 3, frame])
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_labels_of_end_systole_are_not_paired_with_a_cines_first_frame(labelled, tmp_path, listed):
+    shutil.copy(labelled / "subject0" / "sa.nii.gz", tmp_path)
+    save_frame(labelled / "subject0" / "lv_sa.nii.gz", 1, tmp_path / "lv_sa_ES.nii.gz")
+    datalist = tmp_path / "list.json"
+    datalist.write_text(json.dumps({"training": [{"image": "sa.nii.gz", "label": "lv_sa_ES.nii.gz"}]}))
+    with pytest.raises(MocoError, match="its image is a whole cine"):
+        find_cases("sa", datalist if listed else None, tmp_path, Convention())
+
+
+def test_a_folder_without_images_is_left_out(labelled, tmp_path, caplog):
+    data = shutil.copytree(labelled, tmp_path / "data")
+    (data / "my_bundle").mkdir()
+    (data / "my_bundle" / "LICENSE").write_text("terms")
+    assert len(subjects_of(find_cases("4ch", None, data, Convention(), set_aside=0).training)) == 5
+    assert "my_bundle has no labelled 4ch images" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -41,20 +41,24 @@ def test_a_folder_is_evaluated_on_the_subjects_that_training_sets_aside(labelled
     cases, table = rows(tmp_path / "cases.csv"), rows(tmp_path / "table.csv")
     assert len({row["subject"] for row in cases}) == 1
     assert [row["part"] for row in table if row["phase"] == "ES"] == ["all", "base", "middle", "apex"]
+    assert {row["phase"] for row in table} == {"ED", "ES", "other"}
     assert float(table[0]["dice_blood_pool"]) == float(cases[0]["dice_blood_pool"]) > 0.9
     assert (tmp_path / "worst.png").stat().st_size > 10_000
 
 
-def test_two_sets_of_labels_are_compared(labelled, tmp_path):
+def test_a_second_set_of_labels_needs_neither_images_nor_every_subject(labelled, tmp_path):
     second = shutil.copytree(labelled, tmp_path / "second")
     path = second / "subject2" / "lv_la_4ch.nii.gz"
     nibabel.save(nibabel.Nifti1Image(np.roll(voxels(path), 2, axis=0), nibabel.load(path).affine), path)
     shutil.rmtree(second / "subject4")
-    with refused("3 of 15 failed"):
-        run("la_4ch_seg/evaluate.json", dataset_dir=labelled, compare_with=second, output_dir=tmp_path / "out")
+    for image in second.glob("*/la_4ch.nii.gz"):
+        image.unlink()
+    run("la_4ch_seg/evaluate.json", dataset_dir=labelled, compare_with=second, output_dir=tmp_path / "out")
     cases = rows(tmp_path / "out" / "cases.csv")
     assert len(cases) == 12
     assert {row["case"] for row in cases if float(row["dice_myocardium"]) < 1} == {"subject2"}
+    with refused("no labels for these cases"):
+        run("la_4ch_seg/evaluate.json", dataset_dir=labelled / "subject4", compare_with=second, output_dir=tmp_path)
 
 
 @pytest.mark.parametrize("view", VIEWS)

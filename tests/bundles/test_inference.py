@@ -55,6 +55,10 @@ def test_mistakes_do_not_pass_silently(labelled, tmp_path):
         run("sa_seg/inference.json", datset_dir=labelled)
     with refused("no setting --metod"):
         run("moco/inference.json", metod="ssd")
+    with refused("--use_labels must be True or False"):
+        run("moco/inference.json", use_labels="false")
+    with refused("--output_dir must be a path"):  # as the command line reads 2024.10
+        run("sa_seg/inference.json", output_dir=2024.1)
     with refused("does not exist"):
         run("sa_seg/inference.json", dataset_dir=tmp_path / "missing")
     with refused("1 of 1 failed"):
@@ -77,7 +81,32 @@ def test_a_second_run_replaces_the_first_and_does_not_read_it(labelled, tmp_path
     shutil.copytree(labelled / "subject0", tmp_path / "subject0")
     for _ in range(2):
         run("la_4ch_seg/inference.json", dataset_dir=tmp_path, output_dir=tmp_path / "out")
-    assert list(contents(tmp_path / "out")) == [tmp_path / "out" / "subject0" / "lv_la_4ch.nii.gz"]
+    assert list(tmp_path.glob("out/**/*.gz")) == [tmp_path / "out" / "subject0" / "lv_la_4ch.nii.gz"]
+
+
+def test_labels_that_the_user_has_corrected_are_never_replaced(labelled, tmp_path, caplog):
+    paths = {"dataset_dir": labelled / "subject0", "output_dir": tmp_path}
+    run("la_4ch_seg/inference.json", **paths)
+    shutil.copy(labelled / "subject0" / "lv_la_4ch.nii.gz", tmp_path / "subject0")
+    before = contents(tmp_path)
+    with refused("1 of 1 failed"):
+        run("la_4ch_seg/inference.json", **paths)
+    assert "lv_la_4ch.nii.gz was edited" in caplog.text
+    assert contents(tmp_path) == before
+
+
+def test_a_second_run_leaves_no_files_of_the_first(labelled, tmp_path):
+    study = tmp_path / "study"
+    study.mkdir()
+    shutil.copy(labelled / "subject0" / "la_4ch.nii.gz", study)
+    stack = nibabel.load(labelled / "subject0" / "sa.nii.gz")
+    for index in (0, 1, 3):  # unevenly spaced
+        nibabel.save(stack.slicer[:, :, index : index + 1], study / f"sa_{index}.nii.gz")
+    run("sa_seg/inference.json", dataset_dir=study, output_dir=tmp_path / "out")
+    assert len(list(tmp_path.glob("out/study/lv_sa_*"))) == 3
+    (study / "sa_3.nii.gz").unlink()
+    run("sa_seg/inference.json", dataset_dir=study, output_dir=tmp_path / "out")
+    assert [path.name for path in tmp_path.glob("out/study/lv_*")] == ["lv_sa.nii.gz"]
 
 
 def test_a_copied_bundle_uses_its_own_weights(labelled, tmp_path, caplog):

@@ -1,10 +1,16 @@
 import json
 import shutil
+import sys
 
+import nibabel
+import numpy as np
 import pytest
 import torch
 from monai.bundle import create_workflow
 
+from monai_cmr_moco.bundle.cases import subjects_of
+from monai_cmr_moco.bundle.convention import Convention
+from monai_cmr_moco.bundle.labelled_data import find_cases
 from monai_cmr_moco.bundle.training.augmentation import Augmentation
 from monai_cmr_moco.bundle.training.keeper import Keeper
 from monai_cmr_moco.segmentation import Segmenter
@@ -54,6 +60,24 @@ def test_a_user_fine_tunes_resumes_and_uses_the_bundle(labelled, tmp_path, monke
     assert cmr_moco("correct", study, "-o", tmp_path / "out", "--bundles", mine, "--outputs", "shifts").code == 0
 
 
+def test_a_bundle_keeps_its_split_and_its_terms_and_does_not_resume_on_other_labels(labelled, tmp_path):
+    data, mine = shutil.copytree(labelled, tmp_path / "data"), tmp_path / "mine"
+    settings = {"dataset_dir": data, "output_dir": mine, "seed": 3, "set_aside": 0.4, **QUICK_TRAINING}
+    run(TRAIN, max_epochs=1, **settings)
+    (mine / "docs" / "data_license.txt").write_text("Our terms.")
+    run(TRAIN, max_epochs=2, **settings)
+    assert (mine / "docs" / "data_license.txt").read_text() == "Our terms."
+
+    run(mine / "evaluate.json", dataset_dir=data, output_dir=tmp_path / "scores")
+    unseen = subjects_of(find_cases("4ch", None, data, Convention(), set_aside=0.4, seed=3).set_aside)
+    assert {row["subject"] for row in rows(tmp_path / "scores" / "cases.csv")} == unseen
+
+    path = data / "subject0" / "lv_la_4ch.nii.gz"
+    nibabel.save(nibabel.Nifti1Image(np.roll(voxels(path), 1, axis=0), nibabel.load(path).affine), path)
+    with refused("other cases or labels"):
+        run(TRAIN, max_epochs=2, **settings)
+
+
 def test_training_from_scratch_learns(labelled, tmp_path):
     settings = {**QUICK_TRAINING, "epoch_length": 10, "batch_size": 4, "val_interval": 5}
     run(TRAIN, dataset_dir=labelled, output_dir=tmp_path, recipe="scratch", max_epochs=3, **settings)
@@ -76,6 +100,7 @@ def test_two_processes_train_one_bundle(labelled, tmp_path):
     finished = command(TRAIN, tmp_path, launcher, output_dir="two", **settings)
     assert finished.returncode == 0, finished.stderr
     assert finished.stderr.count("epoch 2, loss") == 1
+    assert "Grad strides" not in finished.stderr
     assert Segmenter(tmp_path / "two").fingerprints["4ch"] != Segmenter().fingerprints["4ch"]
 
     # The first process sees the same crops as a lone one, so any difference is the second's gradients.
@@ -114,6 +139,11 @@ def test_training_refuses_to_write_over_anything(labelled, tmp_path):
         ({"epochs": 3}, "did you mean --max_epochs"),
         ({"device": "cuda:99"}, "finds no device"),
         ({"recipe": "best"}, "no recipe 'best'"),
+        ({"freeze_norm": "false"}, "--freeze_norm must be True or False"),
+        ({"max_epochs": 1.5}, "--max_epochs must be a whole number"),
+        ({"learning_rate": -1}, "--learning_rate must be a number of at least 0"),
+        ({"set_aside": "20%"}, "--set_aside must be a share"),
+        ({"datalist": "missing.json"}, "missing.json cannot be read"),
         ({"crop_size": 100}, "multiple of 16"),
         ({"start_from": "missing.pt"}, "missing.pt cannot be read"),
     ],
@@ -121,6 +151,12 @@ def test_training_refuses_to_write_over_anything(labelled, tmp_path):
 def test_bad_settings_are_refused(labelled, tmp_path, overrides, words):
     with refused(words):
         run(TRAIN, **{"dataset_dir": labelled, "output_dir": tmp_path, **overrides})
+
+
+def test_tensorboard_is_asked_for_if_it_is_missing(labelled, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with refused("pip install tensorboard"):
+        run(TRAIN, dataset_dir=labelled, output_dir=tmp_path, tensorboard=True)
 
 
 def test_one_subject_is_too_few(labelled, tmp_path):

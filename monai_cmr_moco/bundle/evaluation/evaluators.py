@@ -56,7 +56,7 @@ class Evaluation(LabellingEvaluator):
 
     def __init__(self, second_labels: Sequence[Case] | None = None, **engine: Any) -> None:
         super().__init__(**engine)
-        self._second = None if second_labels is None else {(case.name, case.frame): case for case in second_labels}
+        self._second = None if second_labels is None else {case.key: case for case in second_labels}
 
     def begin(self) -> None:
         self._rows: list[Row] = []
@@ -65,14 +65,13 @@ class Evaluation(LabellingEvaluator):
     def label(self, source: Case, planes: list[dict]) -> list[Tensor]:
         if self._second is None:
             return super().label(source, planes)
-        second = self._second.get((source.name, source.frame))
-        others = second.read() if second else []
+        others = self._second[source.key].read()
         grids = [(plane["truth"].shape, plane["original"].affine.numpy()) for plane in planes]
         if len(others) != len(planes) or any(
             labels.shape != shape or not np.allclose(plane.affine, affine, atol=0.05)
             for (plane, labels), (shape, affine) in zip(others, grids, strict=True)
         ):
-            raise StudyError(f"--compare_with has no labels of this name and grid at {source.phase}.")
+            raise StudyError(f"Its {source.phase} labels in --compare_with are on another grid.")
         return [labels for _, labels in others]
 
     def use(self, source: Case, planes: list[dict], labels: list[Tensor]) -> None:

@@ -84,10 +84,13 @@ def _score_slice(reference: Section, labels: Tensor) -> Row:
 
 
 def summarize(rows: Sequence[Row]) -> list[Row]:
-    """A row for each view, phase and part: the measures' means and standard deviations, and the counts' sums."""
+    """A row for each view, phase and part: the measures' means and standard deviations, and the counts' sums.
+
+    A cine's frames besides ED and ES are one phase, "other".
+    """
     groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["phase"]):
-        groups[row["view"], row["phase"], row["part"]].append(row)
+        groups[row["view"], "other" if row["phase"].startswith("frame ") else row["phase"], row["part"]].append(row)
     table = []
     for (view, phase, part), group in groups.items():
         summary: Row = {"view": view, "phase": phase, "part": part, "cases": len(group)}

@@ -47,9 +47,10 @@ format=%(message)s
 
 # What the configs' expressions call, by module.
 _FUNCTIONS = {
-    "workflow": ("checked_device", "default_device", "find_bundle_root", "load_bundle_weights", "start_run"),
+    "workflow": ("checked_device", "default_device", "find_bundle_root", "load_bundle_weights", "path_of", "start_run"),
+    "convention": ("label_convention",),
     "inference": ("find_inputs",),
-    "labelled_data": ("find_cases", "find_second_labels", "label_convention"),
+    "labelled_data": ("find_cases", "find_second_labels"),
     "training.augmentation": ("Augmentation",),
     "training.keeper": ("training_folder",),
     "training.patches": ("patch_loader",),
@@ -188,25 +189,19 @@ def _evaluation(name: str, view: View) -> Config:
         "output_dir": f"output/{name}_evaluation",
         **_labelled_data(),
         "compare_with": None,
+        "second_labels": "$find_second_labels(@view, @compare_with, @convention)",
         "subjects": "$'unseen' if @compare_with is None else 'all'",
         **_network(view, _make("bundle.cases.ReadCase")),
-        "dataset": _dataset("$@cases.for_evaluation(@subjects)"),
-        **_labelling(
-            name,
-            "evaluate",
-            "bundle.evaluation.evaluators.Evaluation",
-            second_labels="$find_second_labels(@view, @compare_with, @convention)",
-        ),
+        "dataset": _dataset("$@cases.for_evaluation(@subjects, @second_labels)"),
+        **_labelling(name, "evaluate", "bundle.evaluation.evaluators.Evaluation", second_labels="@second_labels"),
     }
 
 
 def _training(name: str, view: View) -> Config:
     recipes = _recipes(view)
     settings = list(recipes["fine_tune"])
-    may_change_on_resuming = ("max_epochs", "val_interval")
-    fixed = [
-        key for key in ("recipe", *settings, "blood_pool", "myocardium", "seed") if key not in may_change_on_resuming
-    ]
+    choices = ("recipe", *settings, "blood_pool", "myocardium", "set_aside", "seed")
+    fixed = [key for key in choices if key not in ("max_epochs", "val_interval")]  # a run may resume with more epochs
     return {
         **_common(name),
         "output_dir": f"output/{name}",
@@ -332,7 +327,9 @@ def _correction() -> Config:
         "inferer": None,
         "dataset": "$find_inputs(@dataset_dir, loose_files=False)",
         "evaluator": _make(
-            "bundle.moco.MocoEvaluator", **{key: f"@{key}" for key in ("dataset", "output_dir", "device", *options)}
+            "bundle.moco.MocoEvaluator",
+            output_dir="$path_of(@output_dir)",
+            **{key: f"@{key}" for key in ("dataset", "device", *options)},
         ),
         "initialize": [f"$start_run('{MOCO}', 'inference')"],
         "run": ["$@evaluator.run()"],

@@ -13,6 +13,7 @@ from monai_cmr_moco.segmentation.weights import METADATA_FILE, WEIGHTS_FILE, bun
 from monai_cmr_moco.staging import staged_file
 from monai_cmr_moco.study import label_name
 
+_TERMS = ("LICENSE", "docs/data_license.txt")  # the user adds to these, so they are written only once
 _TEMPLATES = Environment(
     loader=PackageLoader("monai_cmr_moco.bundle.source"),
     undefined=StrictUndefined,
@@ -25,9 +26,12 @@ def _json(content: dict) -> str:
     return json.dumps(content, indent=2) + "\n"
 
 
-def _config_files(name: str, metadata: Metadata) -> dict[str, str]:
+def _config_files(name: str, metadata: Metadata, **defaults: Any) -> dict[str, str]:
     """What lies at a bundle's root, where the documented commands point, and again in the zoo's ``configs/``."""
-    configs = {f"{stem}.json": _json(config) for stem, config in configs_of(name).items()}
+    configs = {
+        f"{stem}.json": _json({key: defaults.get(key, value) for key, value in config.items()})
+        for stem, config in configs_of(name).items()
+    }
     return {**configs, METADATA_FILE: _json(metadata), "logging.conf": LOGGING}
 
 
@@ -77,12 +81,14 @@ def write_trained_bundle(folder: Path, parent: Metadata, settings: dict, scores:
     metadata = segmentation_metadata(view, file_hash(folder / WEIGHTS_FILE), source, scores)
     metadata["changelog"] = {metadata["version"]: "Trained on the user's own data."}
     start = settings["start_from"] if settings["start_from"] in ("bundle", "scratch") else "file"
-    listed = {key: value for key, value in settings.items() if key not in ("start_from", "cases", "view")}
+    listed = {key: value for key, value in settings.items() if key != "start_from"}
     values = {"parent": parent, "start": start, "settings": listed, "subjects": subjects}
-    configs = _config_files(bundle_name(view), metadata)
+    # With the run's own split, so that the new bundle's evaluate.json scores no subject that it learnt from.
+    configs = _config_files(bundle_name(view), metadata, seed=settings["seed"], set_aside=settings["set_aside"])
     documents = _documents(
         "trained_card.md", folder.name, metadata, inherits=start != "scratch", own_data=True, **values
     )
+    documents = {path: text for path, text in documents.items() if path not in _TERMS or not (folder / path).exists()}
     # Copies, since not every file system has links.
     _write(folder, configs | documents | {f"configs/{name}": text for name, text in configs.items()})
 

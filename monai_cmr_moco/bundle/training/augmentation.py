@@ -33,9 +33,9 @@ class Augmentation(PrepareBatch):
     """
 
     size: int
-    degrees: float
-    scale: float
-    shift: float
+    degrees: float = 0
+    scale: float = 0
+    shift: float = 0
     flip: bool = False
     warp: float = 0
     on_heart: float = 0

@@ -1,7 +1,5 @@
 """What a training run leaves on disk: a bundle with its best weights, its curves, and the state to resume from."""
 
-import hashlib
-import json
 import logging
 import math
 from pathlib import Path
@@ -12,7 +10,7 @@ from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 from torch import Tensor, distributed, nn
 
-from monai_cmr_moco.bundle.cases import Split
+from monai_cmr_moco.bundle.cases import Split, fingerprint, subjects_of
 from monai_cmr_moco.bundle.source.files import write_trained_bundle
 from monai_cmr_moco.bundle.training.curves import write_curves
 from monai_cmr_moco.bundle.training.trainer import is_first_process
@@ -63,17 +61,15 @@ class Keeper:
         settings: dict,
         parent: dict,
     ) -> None:
-        if interval < 1:
-            raise MocoError("--val_interval must be at least 1.")
         self._folder, self._network, self._parent = folder, network, parent
         self._validator, self._interval = validator, interval
-        names = [[(case.name, case.phase) for case in cases] for cases in (split.training, split.set_aside)]
-        self._settings = {
-            **settings,
+        self._settings = settings
+        self._inputs = {
             "view": parent["view"],
-            "cases": hashlib.sha256(json.dumps(names).encode()).hexdigest(),
+            "starting weights": parent["weights_sha256"] if settings["start_from"] == "bundle" else None,
+            "cases or labels": [fingerprint(cases) for cases in (split.training, split.set_aside)],
         }
-        self._subjects = [len({case.subject for case in cases}) for cases in (split.training, split.set_aside)]
+        self._subjects = [len(subjects_of(cases)) for cases in (split.training, split.set_aside)]
         self._curves: list[dict[str, float]] = []
         self._best: dict[str, Any] = {}
         self._losses: list[Tensor] = []
@@ -94,7 +90,8 @@ class Keeper:
             self._record({"epoch": 0, **self._validator.state.metrics})
             return
         saved = _read_checkpoint(path)
-        if changed := [key for key, value in self._settings.items() if saved["settings"].get(key) != value]:
+        fixed = self._settings | self._inputs
+        if changed := [key for key, value in fixed.items() if saved["settings"].get(key) != value]:
             raise MocoError(f"{self._folder} holds a run with other {', '.join(changed)}; give a new --output_dir.")
         self._network.load_state_dict(saved["network"])
         engine.optimizer.load_state_dict(saved["optimizer"])
@@ -140,7 +137,7 @@ class Keeper:
     def _write_checkpoint(self, optimizer: torch.optim.Optimizer) -> None:
         state = {
             "format": CHECKPOINT_FORMAT,
-            "settings": self._settings,
+            "settings": self._settings | self._inputs,
             "network": self._network.state_dict(),
             "optimizer": optimizer.state_dict(),
             "curves": self._curves,

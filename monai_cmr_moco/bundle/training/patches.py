@@ -65,8 +65,6 @@ class Patches(Dataset):
 
 def patch_loader(patches: Patches, batch_size: int, epoch_length: int | None, device: str | torch.device) -> DataLoader:
     """Shuffled batches: ``epoch_length`` of them, or else this process's share of one pass over the slices."""
-    if batch_size < 1 or (epoch_length is not None and epoch_length < 1):
-        raise MocoError("--batch_size and --epoch_length must be at least 1.")
     processes = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
     batches = epoch_length or max(1, math.ceil(len(patches) / (batch_size * processes)))
     sampler = RandomSampler(patches, num_samples=batches * batch_size)

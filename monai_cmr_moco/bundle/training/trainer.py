@@ -1,6 +1,7 @@
 """The training engine, on one process or under ``torchrun``."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
-from monai_cmr_moco.bundle.workflow import load_bundle_weights
+from monai_cmr_moco.bundle.workflow import load_bundle_weights, path_of
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.segmentation.weights import load_weights
 
@@ -32,6 +33,8 @@ def join_processes(device: str | torch.device) -> None:
         if on_gpu:
             torch.cuda.set_device(device)
         distributed.init_process_group("nccl" if on_gpu else "gloo")
+        # C15's 1×1 filters have the same bytes in either memory format; only their stated strides differ.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 
 
 def leave_processes() -> None:
@@ -57,7 +60,7 @@ def load_start(network: nn.Module, start_from: str, seed: int, bundle_root: str,
             if isinstance(module, nn.Conv2d):
                 module.reset_parameters()
     else:
-        load_weights(network, Path(str(start_from)))
+        load_weights(network, path_of(start_from) or Path())
 
 
 class TrainingInferer(Inferer):
@@ -101,8 +104,6 @@ class Trainer(SupervisedTrainer):
         falling_rate: bool,
         seed: int,
     ) -> None:
-        if max_epochs < 1:
-            raise MocoError("--max_epochs must be at least 1.")
         super().__init__(
             device,
             max_epochs,
