@@ -38,7 +38,7 @@ class Correction:
         shifts: (planes, 3) float64: the translation to add to each plane's position, in RAS mm.
         statuses: Whether each plane was aligned. One that was not has a zero shift.
         covariances: (planes, 3, 3) in mm², relative to the study's mean shift, if the method gives them.
-            NaN for a plane that was not aligned.
+            NaN for a plane without a label.
         concerns: Why the study needs a review, if it does.
     """
 

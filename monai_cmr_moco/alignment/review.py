@@ -16,6 +16,10 @@ VIEW_MEDIAN_GAP_MM: Final = 1.9
 VIEW_MEAN_GAP_MM: Final = 2.8
 SLICE_MEDIAN_GAP_MM: Final = 3.5
 VALVE_GAP_MM: Final = 10.0
+# A view that had to move this many times as far as most planes may be a stranger's, so it must fit more closely.
+FAR_OUT: Final = 3.0
+USUAL_SHIFT_MM: Final = 2.0
+FAR_VIEW_MEAN_GAP_MM: Final = 1.4
 # A view's walls should meet at least this share of the other planes' walls that reach it.
 LEAST_MET: Final = 0.5
 # The wall is this much thicker on one side of the crossings when it has contracted there.
@@ -44,6 +48,7 @@ def review(
     crossings = find_crossings(batch, contours, shifts)
     substantial = batch.has_cavity & aligned
     apart = _walls_apart(batch, crossings, allowance) & substantial
+    apart |= _far_out(shifts, substantial) & batch.long_axis & (crossings.mean_gaps > FAR_VIEW_MEAN_GAP_MM * allowance)
     contracted = apart & _contracted(crossings)
     apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(batch, crossings))
     findings = {
@@ -77,6 +82,12 @@ def _walls_apart(batch: PlaneBatch, crossings: Crossings, allowance: float) -> T
     median, mean = gaps.nanmedian(-1).values / allowance, crossings.mean_gaps / allowance
     views = batch.long_axis & ((median > VIEW_MEDIAN_GAP_MM) | (mean > VIEW_MEAN_GAP_MM))
     return views | (batch.short_axis & (median > SLICE_MEDIAN_GAP_MM) & (gaps.isfinite().sum(-1) >= 4))
+
+
+def _far_out(shifts: Tensor, planes: Tensor) -> Tensor:
+    """Which of the ``planes`` have moved much further than is usual among them."""
+    lengths = shifts.norm(dim=-1).masked_fill(~planes, torch.nan)
+    return lengths > FAR_OUT * lengths.nanmedian(-1, keepdim=True).values.clamp(min=USUAL_SHIFT_MM)
 
 
 def _contracted(crossings: Crossings) -> Tensor:

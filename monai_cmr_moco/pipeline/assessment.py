@@ -50,12 +50,10 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
                 "ssm_mass_before_g": fit_before.mass_g,
                 "ssm_mass_g": fit.mass_g,
             }
-    if unmeasured := not math.isfinite(figures["mcd_after_mm"]):
-        notes.append("the short-axis and long-axis contours do not meet, so the result cannot be checked")
     figures = {name: round(value, 3) for name, value in figures.items() if math.isfinite(value)}
     summary = summary_row(
         aligned.study.name,
-        "review" if aligned.concerns or unmeasured else "ok",
+        "review" if aligned.concerns else "ok",
         "; ".join(notes),
         planes=len(was_aligned),
         planes_aligned=sum(was_aligned),

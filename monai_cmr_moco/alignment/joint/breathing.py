@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from monai_cmr_moco.alignment.algebra import identity_like, inverse_and_log_determinant, kronecker
+from monai_cmr_moco.alignment.algebra import identity_like, inverse_and_log_determinant, kronecker, masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
 # Breathing in moves the heart 4.9 mm caudally and 1.3 mm anteriorly (Shechter et al. 2004).
@@ -28,6 +28,8 @@ SCHEDULES: Final = ((1, 0, 0.0), (2, 0, -1.0), (2, 1, -1.0), (3, 0, -2.5), (3, 1
 CORRELATION_WITHIN_HOLD: Final = 0.997
 # A shift beyond this squared distance under the prior is an odd breath, which says little about the others.
 ODD_BREATH: Final = 6.0
+# A breath turns the heart by 1.5° in 5 mm (Shechter et al. 2004). That is this much about each of three axes.
+RADIANS_PER_MM: Final = 0.003
 # The prior is learnt from a dozen planes, so the uncertainty that rests on it counts this much again.
 PRIOR_DOUBT: Final = 1.1
 
@@ -109,6 +111,11 @@ class BreathingPrior:
         self._variance = (seen + DEPTH_WEIGHT * LEAST_DEPTH_MM**2) / (determined + DEPTH_WEIGHT)
         self._shape = self._likelier_shape(posterior)
         self._sizes = (surprise / ODD_BREATH).clamp(min=1).sqrt()
+
+    def angles(self, shifts: Tensor) -> Tensor:
+        """How far (S, P, 1) each breath may have turned the heart, signed: the turn grows with the breath's depth."""
+        direction = torch.linalg.eigh(self._shape[:, 0]).eigenvectors[..., -1:]
+        return RADIANS_PER_MM * (shifts - masked_mean(shifts, self._used[:, 0, :, 0])) @ direction
 
     def _between_planes(self, schedules: int) -> Tensor:
         """The precision (S, schedules, P, P) of the planes' shifts along any one axis, for a unit variance."""

@@ -35,8 +35,8 @@ USUAL_WORST_VIEW: Final = 1.1
 # The base is where labellers and networks disagree most.
 BASE_NOISE_MM: Final = 0.8
 BASE_DEPTH_MM: Final = 3.0
-# A breath also turns the heart, by 1.5° in 5 mm (Shechter et al. 2004), about an axis that is not known.
-RADIANS_PER_MM: Final = 0.004
+# No two breaths turn the heart quite alike: each one's own turn, as a multiple of the turn that they share.
+OWN_TURN: Final = 1.0
 # How many standard deviations make a fault of one point, and of a stretch of this length.
 POINT_FAULT: Final = 3.0
 STRETCH_FAULT: Final = 1.5
@@ -76,13 +76,13 @@ class LabelNoise:
 
     def __init__(self, batch: PlaneBatch, contours: Contours) -> None:
         self._contours = contours
-        self._arms = contours.arms
+        arms = contours.arms
         self._used = (contours.on_wall | contours.on_valve).double()
         self._selection = torch.diag_embed(self._used)
         alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
         self._together = self._used[..., None] * self._used[..., None, :] * alike
-        squares = self._arms.square().sum(-1, keepdim=True)
-        apart = squares + squares.mT - 2 * self._arms @ self._arms.mT
+        squares = arms.square().sum(-1, keepdim=True)
+        apart = squares + squares.mT - 2 * arms @ arms.mT
         self._nearby = (apart / (-2 * CORRELATION_MM**2)).clamp(min=-40).exp() * (1 - COMMON_SHARE)
         stretches = (apart / (-2 * STRETCH_MM**2)).exp() * self._together
         self._stretches = stretches / stretches.sum(-1, keepdim=True).clamp(min=1e-9)
@@ -94,13 +94,13 @@ class LabelNoise:
         self._is_open = contours.is_open.view(-1, 1, 1, 1, 1)
         self._views = batch.long_axis & contours.on_wall[:, :, :, ENDOCARDIUM].any(-1).any(1)
 
-    def whitening(self, level: Tensor, distances: Tensor | None, normals: Tensor, shifts: Tensor) -> Tensor:
+    def whitening(self, level: Tensor, distances: Tensor | None, turning: Tensor, shifts: Tensor) -> Tensor:
         """(S, frames, P, 2, K, K), which makes the errors independent with unit variance, and drops unused points.
 
         Args:
             level: From ``noise_level``.
             distances: (S, frames, P, 2, K), from the last fit, if there was one.
-            normals: (S, frames, P, 2, K, 3) of the surface.
+            turning: (S, frames, P, 2, K, 3), as for ``SurfaceFit``.
             shifts: (S, P, 3).
         """
         variance = (level.square() - ROUNDING_GAP_MM**2).clamp(min=LEAST_NOISE_MM**2)
@@ -115,9 +115,8 @@ class LabelNoise:
             local.append(_excess(stretch, STRETCH_FAULT**2 * expected).sqrt())
 
         sizes = torch.stack([variance.sqrt().expand_as(self._used), *local], -1)
-        angles = RADIANS_PER_MM * shifts.norm(dim=-1)[:, None, :, None, None, None]
         common = (COMMON_SHARE * variance).sqrt().expand_as(self._used)[..., None]
-        whole = torch.cat([torch.linalg.cross(self._arms, normals) * angles, common], -1)
+        whole = torch.cat([OWN_TURN * turning, common], -1)
         covariance = (whole @ whole.mT).addcmul_(sizes @ sizes.mT, self._nearby).mul_(self._together)
         covariance.diagonal(dim1=-2, dim2=-1).add_(own)
         return torch.linalg.solve_triangular(cholesky(covariance), self._selection, upper=False)

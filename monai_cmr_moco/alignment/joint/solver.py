@@ -38,7 +38,7 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     frames = contours.points.shape[1]
     frame_weight = 1 / (1 + (frames - 1) * FRAME_CORRELATION)
 
-    middles = contours.middles.mean(1)
+    middles, arms = contours.middles.mean(1), contours.arms
     shifts = _apply(onto_planes, _centring_shifts(batch, contours, used))
     guess = distances = None
     passes = len(COARSE_LEVELS_MM) + FINE_PASSES
@@ -52,7 +52,8 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
             level = shifts.new_tensor([COARSE_LEVELS_MM[number]])
         centre = _centre(batch, used, contours.long_axis, middles + shifts)
         problem = linearise(contours, shifts, centre, basis, guess)
-        fit = SurfaceFit(problem, noise.whitening(level, distances, problem.normals, shifts))
+        turning = torch.linalg.cross(arms, problem.normals) * breathing.angles(shifts)[:, None, :, None, None]
+        fit = SurfaceFit(problem, noise.whitening(level, distances, turning, shifts), turning)
 
         precision = all_freedoms @ fit.precision.sum(1) @ all_freedoms * frame_weight
         pull = all_freedoms @ fit.pull.sum(1) * frame_weight

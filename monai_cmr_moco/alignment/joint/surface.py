@@ -128,22 +128,24 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
 
 
 class SurfaceFit:
-    """The least-squares fit of surface and shifts together, with the surface integrated out.
+    """The least-squares fit of surface and shifts together, with the surface and the heart's turn integrated out.
 
     Args:
         problem: The points.
         whitening: (S, frames, P, 2, K, K), which makes each contour's errors independent and of unit variance.
+        turning: (S, frames, P, 2, K, 3): each point's move along its normal, for a turn of one standard deviation
+            about each axis. All planes share that turn.
 
     Attributes:
         precision: (S, frames, 3 P, 3 P): how much each frame's contours say about the shifts.
         pull: (S, frames, 3 P, 1): that precision times the shifts that they favour.
     """
 
-    def __init__(self, problem: Linearised, whitening: Tensor) -> None:
+    def __init__(self, problem: Linearised, whitening: Tensor, turning: Tensor) -> None:
         self._basis = problem.basis
-        count, planes = len(problem.basis.nodes), whitening.shape[2]
+        count = len(problem.basis.nodes)
         terms = whitening @ problem.terms
-        motion = whitening @ torch.cat([-problem.normals, problem.offsets[..., None]], -1)
+        motion = whitening @ torch.cat([-problem.normals, turning, problem.offsets[..., None]], -1)
 
         # Valve points are stored with the epicardium, so its bumps and the valve's terms make one block.
         by_wall = terms.transpose(2, 3).flatten(3, 4)
@@ -156,15 +158,22 @@ class SurfaceFit:
         self._coupling = torch.cat([mixed[..., :3, :].flatten(2, 3), mixed[..., 3:, :].sum(2)], 2).mT
         self._factor = cholesky(self._normal_matrix)
 
+        # Normal equations in each plane's shift, then the turn, then the offsets; first less the surface's share.
+        own = (motion.mT @ motion).sum(3)
+        side = own[..., :3, 3:].flatten(2, 3)
+        upper = torch.cat([block_diagonal(own[..., :3, :3]), side], -1)
         explained = torch.linalg.solve_triangular(self._factor, self._coupling, upper=False)
-        explained = explained.mT @ explained
-        own = (motion[..., :3].mT @ motion).sum(3)
-        self.precision = block_diagonal(own[..., :3]) - explained[..., :-1, :-1]
-        self.pull = own[..., 3].reshape(*own.shape[:2], 3 * planes, 1) - explained[..., :-1, -1:]
+        joint = torch.cat([upper, torch.cat([side.mT, own[..., 3:, 3:].sum(2)], -1)], -2) - explained.mT @ explained
+        of_turn = joint[..., -4:-1, :]
+        self._turn = torch.cholesky_solve(of_turn, cholesky(of_turn[..., -4:-1] + identity_like(joint, 3)))
+        joint = joint - of_turn.mT @ self._turn
+        self.precision, self.pull = joint[..., :-4, :-4], joint[..., :-4, -1:]
 
     def surface(self, shifts: Tensor, stiff: bool = False) -> Surface:
         """The likeliest surface once the planes have moved by ``shifts`` (S, P, 3)."""
-        target = self._coupling[..., -1:] - self._coupling[..., :-1] @ shifts.flatten(1)[:, None, :, None]
+        moves = shifts.flatten(1)[:, None, :, None]
+        turn = self._turn[..., -1:] - self._turn[..., :-4] @ moves
+        target = self._coupling[..., -1:] - self._coupling[..., :-4] @ moves - self._coupling[..., -4:-1] @ turn
         factor = cholesky(self._normal_matrix + NORMAL_STIFFNESS * self._basis.precision) if stiff else self._factor
         return Surface(self._basis, torch.cholesky_solve(target, factor)[..., 0])
 
