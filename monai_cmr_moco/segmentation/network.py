@@ -1,11 +1,8 @@
 """The 17-layer fully convolutional network of Sinclair et al. (2017)."""
 
-from copy import deepcopy
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 STRIDE = 16
 """The network's coarsest step in pixels. The sides of its input are multiples of this."""
@@ -69,20 +66,28 @@ class FCN(nn.Module):
         weights = (self.c16.conv.weight.flatten(1) @ self.c15.weight.flatten(1))[:, :, None, None].chunk(5, dim=1)
         bias = self.c15.bias
         assert bias is not None
-        total = functional.conv2d(maps[0], weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
+        finest = functional.conv2d(maps[0], weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
+        count, channels, height, width = finest.shape
+
+        # Bilinear up-sampling is one matrix for each axis. So a single product widens and sums all coarse maps,
+        # and none of them is ever held at full size.
+        heightened, widenings = [], []
         for level in range(1, len(maps)):
-            total += _enlarge(functional.conv2d(maps[level], weights[level]), level)
-        return self.c16.norm(total).relu_()
+            coarse = functional.conv2d(maps[level], weights[level]).permute(0, 2, 3, 1)
+            rows = _enlarging_matrix(coarse, 1, level) @ coarse.flatten(2)
+            heightened.append(rows.view(count * height, -1, channels))
+            widenings.append(_enlarging_matrix(coarse, 2, level))
+        total = finest.permute(0, 2, 3, 1).reshape(count * height, width, channels)
+        total.baddbmm_(torch.cat(widenings, 1).expand(count * height, -1, -1), torch.cat(heightened, 1))
+        return self.c16.norm(total.view(count, height, width, channels).permute(0, 3, 1, 2)).relu_()
 
 
 def _enlarge(features: Tensor, level: int) -> Tensor:
     return functional.interpolate(features, scale_factor=float(2**level), mode="bilinear", align_corners=False)
 
 
-def for_inference(network: nn.Module) -> nn.Module:
-    """A frozen copy that gives the same logits sooner: each normalisation is folded into its convolution."""
-    network = deepcopy(network).eval()
-    for block in list(network.modules()):
-        if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
-            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _enlarging_matrix(features: Tensor, axis: int, level: int) -> Tensor:
+    """What ``_enlarge`` does along one ``axis`` of ``features``."""
+    identity = torch.eye(features.shape[axis], device=features.device)[None]
+    enlarged = functional.interpolate(identity, scale_factor=float(2**level), mode="linear", align_corners=False)
+    return enlarged[0].t().contiguous().to(features.dtype)

@@ -7,20 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from monai_cmr_moco.segmentation.finding import Finding, best_regions
-from monai_cmr_moco.segmentation.network import for_inference
+from monai_cmr_moco.segmentation.freezing import fastest_dtype, freeze
 from monai_cmr_moco.segmentation.window import Window
 
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
-_CPU_BATCH_PIXELS = 60_000
+_CPU_BATCH_PIXELS = 100_000
 _GPU_BATCH_PIXELS = 4_000_000
-
-
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    """Half precision where the device has instructions for it."""
-    if device.type == "cuda":
-        return torch.float16
-    native = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
 
 
 class Runner:
@@ -30,7 +22,7 @@ class Runner:
         self._device = device
         self._dtype = fastest_dtype(device)
         self._batch_pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
-        self._network = for_inference(network).to(device, self._dtype)
+        self._network = freeze(network, device, self._dtype)
 
     def __call__(self, looks: Sequence[tuple[Tensor, Window]]) -> list[Finding | None]:
         """What each window of each image (X, Y) holds. A blank window holds nothing."""
