@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from monai import bundle
 from monai.transforms import Compose
@@ -115,9 +116,8 @@ def peak_gigabytes(*arguments: object) -> float:
     return int(run.stdout.split(b"VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
-def print_table(files: Files, output: Path) -> None:
-    unit = yardstick()
-    print(f"\n{files.title}. L = {unit:.2f} s.\n")
+def print_table(files: Files, output: Path, unit: float) -> None:
+    print(f"\n{files.title}.\n")
     print(f"| Step | Target | {' | '.join(INTERFACES)} |\n|---|---|{'---|' * len(INTERFACES)}")
     for name, target, ways in steps(files, output):
         times = {way: f"{seconds(work, files.repeats, output) / unit:.3f}" for way, work in ways.items()}
@@ -129,17 +129,31 @@ def print_table(files: Files, output: Path) -> None:
     print(f"\nAs a new process, to all default outputs: {cold / unit:.1f} L, and at most {max(peaks):.2f} GB.")
 
 
+def print_spread(seed: int, unit: float, count: int = 20) -> None:
+    """Segmentation depends on the subject: it looks at a whole image wherever a window leaves doubt."""
+    times = []
+    for number in range(count):
+        sections = simulate_study(seed + number, shape=(208, 210)).sections()
+        images = [PlaneImage(section.view, section.affine, section.image) for section in sections]
+        times.append(seconds(partial(Segmenter().segment, images)))
+    low, middle, high = np.percentile(times, [0, 50, 100]) / unit
+    print(f"\nSegmentation of one frame in {count} subjects: {low:.3f} to {high:.3f} L, median {middle:.3f} L.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2024)
     names = ["biobank", *["siemens_full"] * ("CMR_MOCO_DATA" in os.environ), "tenfold"]
     parser.add_argument("--study", nargs="+", choices=names, default=names)
     arguments = parser.parse_args()
+    unit = yardstick()
     help_seconds = seconds(partial(subprocess.run, [*COMMAND, "--help"], capture_output=True, check=True))
-    print(f"{torch.get_num_threads()} threads. `cmr-moco --help`: {help_seconds / yardstick():.3f} L (target 0.167).")
+    print(f"L = {unit:.2f} s on {torch.get_num_threads()} threads. `cmr-moco --help`: {help_seconds / unit:.2f} L.")
     for name in arguments.study:
         with TemporaryDirectory() as folder:
-            print_table(make_files(name, arguments.seed, Path(folder)), Path(folder, "output"))
+            print_table(make_files(name, arguments.seed, Path(folder)), Path(folder, "output"), unit)
+    print_spread(arguments.seed, unit)
+    print(f"\nL again, now that the process holds memory enough for the literal network: {yardstick():.2f} s.")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from monai_cmr_moco.pipeline.summary import Summary
 from monai_cmr_moco.study import StudyLocation
 
 _STARTUP_SECONDS = 600  # importing torch from a busy network drive takes minutes
+# Otherwise glibc hands the networks' buffers back after each image, and they have to be faulted in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 class Worker:
@@ -32,7 +34,7 @@ class Worker:
             [sys.executable, "-m", "monai_cmr_moco.cohort.serve", str(number)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | imports | {"OMP_NUM_THREADS": str(threads)},
+            env=_KEEP_FREED_MEMORY | os.environ | imports | {"OMP_NUM_THREADS": str(threads)},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)

@@ -63,22 +63,18 @@ class FCN(nn.Module):
         return self.c16(self.c15(torch.cat(enlarged, dim=1)))
 
     def _folded_head(self, maps: list[Tensor]) -> Tensor:
+        """Empties ``maps`` as it goes, which frees their memory early."""
         weights = (self.c16.conv.weight.flatten(1) @ self.c15.weight.flatten(1))[:, :, None, None].chunk(5, dim=1)
         bias = self.c15.bias
         assert bias is not None
-        finest = functional.conv2d(maps[0], weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
-        count, channels, height, width = finest.shape
-
-        # Bilinear up-sampling is one matrix for each axis. So a single product widens and sums all coarse maps,
-        # and none of them is ever held at full size.
-        heightened, widenings = [], []
-        for level in range(1, len(maps)):
-            coarse = functional.conv2d(maps[level], weights[level]).permute(0, 2, 3, 1)
-            rows = _enlarging_matrix(coarse, 1, level) @ coarse.flatten(2)
-            heightened.append(rows.view(count * height, -1, channels))
-            widenings.append(_enlarging_matrix(coarse, 2, level))
-        total = finest.permute(0, 2, 3, 1).reshape(count * height, width, channels)
-        total.baddbmm_(torch.cat(widenings, 1).expand(count * height, -1, -1), torch.cat(heightened, 1))
+        total = functional.conv2d(maps.pop(0), weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
+        count, channels, height, width = total.shape
+        total = total.permute(0, 2, 3, 1).reshape(count * height, width, channels)
+        # Bilinear up-sampling is one matrix for each axis, so no coarse map is ever held at full size.
+        for level in range(1, len(weights)):
+            coarse = functional.conv2d(maps.pop(0), weights[level]).permute(0, 2, 3, 1)
+            rows = (_enlarging_matrix(coarse, 1, level) @ coarse.flatten(2)).view(count * height, -1, channels)
+            total.baddbmm_(_enlarging_matrix(coarse, 2, level).expand(count * height, -1, -1), rows)
         return self.c16.norm(total.view(count, height, width, channels).permute(0, 3, 1, 2)).relu_()
 
 

@@ -11,7 +11,7 @@ from monai_cmr_moco.segmentation.freezing import fastest_dtype, freeze
 from monai_cmr_moco.segmentation.window import Window
 
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
-_CPU_BATCH_PIXELS = 100_000
+_CPU_BATCH_PIXELS = 65_000
 _GPU_BATCH_PIXELS = 4_000_000
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 import torch
@@ -45,7 +46,7 @@ class Slices:
         affines[:, :, 3] += torch.arange(len(numbers))[:, None] * affine[:, axis]
         return cls(tensor, axis, numbers, affines)
 
-    @property
+    @cached_property
     def pixels(self) -> Tensor:
         """(planes, C, X, Y), as a plain tensor."""
         return self.source.as_tensor().movedim(self.axis + 1, 0)
@@ -56,12 +57,12 @@ class Slices:
         was_single = 1 in _acquired_shape(self.source) and 0 in self.numbers
         return self.numbers.index(0) if was_single or len(self.numbers) == 1 else None
 
-    @property
+    @cached_property
     def normal(self) -> Tensor:
         normal = torch.linalg.cross(self.affines[0, :3, 0], self.affines[0, :3, 1])
         return normal / normal.norm() * (normal @ self.affines[0, :3, 2]).sign()
 
-    @property
+    @cached_property
     def centres(self) -> Tensor:
         """(planes, 3), in RAS+ mm."""
         width, height = self.pixels.shape[2:]
