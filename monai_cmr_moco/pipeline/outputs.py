@@ -10,6 +10,7 @@ from monai_cmr_moco.pipeline.assessment import Assessment
 from monai_cmr_moco.pipeline.results import MESH, PICTURE, REPORT, SHIFTS
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import segmenter_for
+from monai_cmr_moco.report.panels import panel_pairs
 from monai_cmr_moco.selection.sections import label_sections
 
 
@@ -17,10 +18,11 @@ def write_outputs(aligned: AlignedStudy, assessment: Assessment, settings: Setti
     outputs = settings.outputs
     writers.write_shifts(aligned, folder / SHIFTS)
     _write_images(aligned, settings, folder)
+    pairs = panel_pairs(aligned) if outputs & {"picture", "report"} else None
     if "picture" in outputs:
-        report.write_picture(aligned, folder / PICTURE, assessment.figures)
+        report.write_picture(aligned, folder / PICTURE, assessment.figures, pairs)
     if "report" in outputs:
-        report.write_report(aligned, assessment.figures, assessment.mesh, folder / REPORT)
+        report.write_report(aligned, assessment.figures, assessment.mesh, folder / REPORT, pairs)
     if "mesh" in outputs and assessment.mesh:
         assessment.mesh.save(folder / MESH)
 

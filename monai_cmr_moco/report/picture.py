@@ -15,6 +15,7 @@ from monai_cmr_moco.report.panels import (
     SHORT_AXIS_COLOUR,
     SIZE,
     Panel,
+    PanelPair,
     panel_pairs,
 )
 
@@ -25,19 +26,22 @@ _CHARACTER_WIDTH = 8
 _OVERSAMPLING = 2
 
 
-def write_picture(aligned: AlignedStudy, path: Path, figures: Mapping[str, float] | None = None) -> None:
+def write_picture(
+    aligned: AlignedStudy, path: Path, figures: Mapping[str, float] | None = None, pairs: list[PanelPair] | None = None
+) -> None:
     """Write a PNG of each long-axis plane and two cuts through the stack, before above after.
 
     Args:
         aligned: The study and its shifts.
         path: The file to write.
         figures: ``mcd_before_mm`` and ``mcd_after_mm``, if they have been measured already.
+        pairs: Its ``panel_pairs``, if they have been drawn already.
     """
     figures = figures or {
         "mcd_before_mm": mean_contour_distance(aligned.sections),
         "mcd_after_mm": mean_contour_distance(aligned.correction.apply(aligned.sections)),
     }
-    pairs = panel_pairs(aligned)
+    pairs = pairs or panel_pairs(aligned)
     width = _LEFT + len(pairs) * (SIZE + _GAP)
     concerns = wrap(_printable("; ".join(aligned.concerns)), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
     top = 74 + len(concerns) * _LINE

@@ -15,7 +15,7 @@ from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.geometry import Floats
 from monai_cmr_moco.io.writers import stray_label_files
 from monai_cmr_moco.io.writers.shifts import standard_errors
-from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, panel_pairs
+from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, PanelPair, panel_pairs
 from monai_cmr_moco.report.rendering import render
 from monai_cmr_moco.report.scene import scene
 
@@ -44,7 +44,13 @@ class _Row:
     parts: Floats
 
 
-def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mesh | None", path: Path) -> None:
+def write_report(
+    aligned: AlignedStudy,
+    figures: Mapping[str, float],
+    mesh: "Mesh | None",
+    path: Path,
+    pairs: list[PanelPair] | None = None,
+) -> None:
     """Write the report.
 
     Args:
@@ -52,6 +58,7 @@ def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mes
         figures: The study's figures under the names of ``summary.csv``. Those missing or NaN are not shown.
         mesh: The shape model as fitted after correction, if it was.
         path: The file to write.
+        pairs: Its ``panel_pairs``, if they have been drawn already.
     """
     rows = _rows(aligned)
     page = render(
@@ -61,7 +68,7 @@ def write_report(aligned: AlignedStudy, figures: Mapping[str, float], mesh: "Mes
         concerns=aligned.concerns,
         notes=aligned.study.notes,
         cards=_cards(figures, rows),
-        pairs=panel_pairs(aligned),
+        pairs=pairs or panel_pairs(aligned),
         scene=scene(aligned, mesh),
         rows=rows,
         uncertain=any(row.error for row in rows),
