@@ -1,6 +1,6 @@
 """The shape model's volume, mass and Dice on simulated hearts and, if CMR_MOCO_DATA is set, on unseen ACDC hearts.
 
-python benchmarks/shape_model.py
+python -m benchmarks.shape_model
 """
 
 import os

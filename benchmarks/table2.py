@@ -1,6 +1,6 @@
 """The paper's Table 2 on two simulated sets and, if CMR_MOCO_DATA is set, on the real study.
 
-python benchmarks/table2.py [--count 20] [--output FOLDER]
+python -m benchmarks.table2 [--count 20] [--output FOLDER]
 """
 
 import argparse

@@ -46,7 +46,7 @@ RELEASES: dict[View, Release] = {
         data=_long_axis(233, 18, 40),
         validation="9 model-labelled images of 6 other Sunnybrook subjects",
         overrides=_LONG_AXIS_OVERRIDES,
-        dice=(0.971, 0.896),
+        dice=(0.971, 0.897),
         start_dice=(0.971, 0.899),
         paper_dice=(0.968, 0.825),
     ),
