@@ -1,12 +1,18 @@
 """The ``cmr-moco`` command: arguments and messages only."""
 
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 
 import typer
 
-from monai_cmr_moco.cli import commands
+from monai_cmr_moco.cli.commands.apply import apply
+from monai_cmr_moco.cli.commands.build_shape_model import build_shape_model
+from monai_cmr_moco.cli.commands.compare import compare
+from monai_cmr_moco.cli.commands.correct import correct
+from monai_cmr_moco.cli.commands.demo import demo
+from monai_cmr_moco.cli.commands.inspect import inspect
+from monai_cmr_moco.cli.commands.pack import pack
+from monai_cmr_moco.cli.commands.simulate import simulate
+from monai_cmr_moco.cli.commands.summarize import summarize
 from monai_cmr_moco.errors import MocoError
 
 
@@ -17,9 +23,8 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
-    for module in iter_modules(commands.__path__):
-        app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+    for command in (correct, inspect, apply, summarize, demo, simulate, compare, build_shape_model, pack):
+        app.command()(command)
     return app
 
 

@@ -8,7 +8,7 @@ from typing import Final
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io.choices import Choices
 
-METHODS: Final = ("joint", "ssd", "nmi")
+METHODS: Final = ("joint", "ssd", "nmi")  # as in alignment, whose torch a parent of workers does without
 OUTPUTS: Final = ("shifts", "cines", "labels", "all-labels", "planes", "dicom", "picture", "report", "mesh")
 DEFAULT_OUTPUTS: Final = frozenset({"shifts", "cines", "labels", "picture", "report"})
 
