@@ -35,12 +35,15 @@ def staged_folder(path: Path) -> Iterator[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise MocoError(f"{path} already exists; choose a new or empty folder.")
     path = path.resolve()
-    partial = _beside(path)
+    # A folder that exists is filled, not replaced: it may be the working directory, or a mount point.
+    partial = _beside(path / path.name if path.exists() else path)
     partial.mkdir(parents=True)
     try:
         yield partial
-        if path.exists():
-            path.rmdir()
-        partial.rename(path)
+        if partial.parent == path:
+            for entry in list(partial.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -20,6 +20,8 @@ VALVE_GAP_MM: Final = 10.0
 FAR_OUT: Final = 3.0
 USUAL_SHIFT_MM: Final = 2.0
 FAR_VIEW_MEAN_GAP_MM: Final = 1.4
+# This far through its plane, it cuts only the ventricle's side, and its shift tends to fall short.
+FAR_VIEW_THROUGH_MM: Final = 12.0
 # A view's walls should meet at least this share of the other planes' walls that reach it.
 LEAST_MET: Final = 0.5
 # The wall is this much thicker on one side of the crossings when it has contracted there.
@@ -48,15 +50,18 @@ def review(
     crossings = find_crossings(batch, contours, shifts)
     substantial = batch.has_cavity & aligned
     apart = _walls_apart(batch, crossings, allowance) & substantial
-    apart |= _far_out(shifts, substantial) & batch.long_axis & (crossings.mean_gaps > FAR_VIEW_MEAN_GAP_MM * allowance)
+    far_views = _far_out(shifts, substantial) & batch.long_axis
+    apart |= far_views & (crossings.mean_gaps > FAR_VIEW_MEAN_GAP_MM * allowance)
     contracted = apart & _contracted(crossings)
     apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(batch, crossings))
+    through = (shifts * batch.normals).sum(-1).abs()
     findings = {
         "the planes seem to show different phases of the heartbeat": contracted,
         "the views disagree on the ventricle": apart & ~contracted,
         "a view misses the ventricle's middle, or the phases differ": _off_axis(batch, contours, shifts, substantial),
         "the stack narrows toward the base, as if its slices were reversed": _reversed(batch, contours),
         "a plane crosses no other at the ventricle": batch.has_cavity & ~batch.crossing.any(-1),
+        "a view lies too far beside the others to be placed well": far_views & (through > FAR_VIEW_THROUGH_MM),
         "a shift is too large for breathing": (shifts.norm(dim=-1) > LARGEST_BREATH_MM) & substantial,
     }
     if covariances is None:

@@ -29,6 +29,13 @@ def summarize(output: Path, *, pages: bool = True) -> list[Summary]:
     return summaries
 
 
+def check_overview_is_ours(results: Results) -> None:
+    """Refuse a folder, new to us, in which the summary or a page would replace a file of the user's."""
+    for path in (results.folder / name for name in (SUMMARY, PAGE, AGGREGATE_PAGE)):
+        if path.exists() and not results.exists and not results.summaries():
+            raise MocoError(f"{path} is not from cmr-moco, and would be replaced; choose another output folder.")
+
+
 def tally(summaries: Sequence[Summary]) -> str:
     """The number of studies of each status, in words."""
     counts = Counter(summary["status"] for summary in summaries)

@@ -10,6 +10,7 @@ from typing import Final
 
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.io.files import walk
+from monai_cmr_moco.pipeline.record import place_digest
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.study import StudyLocation
 
@@ -47,6 +48,16 @@ def check_output_is_apart(inputs: Iterable[Path], output: Path, studies: Collect
             below = real.relative_to(output).parts
             if not below or below[0] in studies:
                 raise MocoError(f"The results would land on the input {path}; choose another output folder.")
+
+
+def check_none_counts_twice(inputs: Sequence[Path], locations: Sequence[StudyLocation], results: Results) -> None:
+    """Refuse to add a folder's studies beside the result that it gave when it held only one of them."""
+    names = {location.name for location in locations}
+    for path in inputs:
+        name = path.absolute().name
+        record = None if name in names else results.record(name)
+        if record and record.recipe.input_place == place_digest([path]):
+            raise MocoError(f"{results.folder / name} is from when {path} was taken for one study; move it away.")
 
 
 def missing_bytes(locations: Sequence[StudyLocation], results: Results, outputs: frozenset[str]) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from monai_cmr_moco.cohort import execution, planning
-from monai_cmr_moco.cohort.overview import PAGE, summarize
+from monai_cmr_moco.cohort.overview import PAGE, check_overview_is_ours, summarize
 from monai_cmr_moco.cohort.progress import show_progress
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io import Choices, find_studies
@@ -91,6 +91,7 @@ def correct(
     if not (locations := find_studies(inputs)):
         raise MocoError("There is no study to correct.")
     planning.check_output_is_apart(inputs, Path(output))
+    planning.check_none_counts_twice(inputs, locations, Results(Path(output)))
     if shard is not None:
         locations = planning.take_shard(locations, shard)
     return correct_locations(
@@ -112,6 +113,7 @@ def correct_locations(
     results = Results(output.resolve())
     paths = [path for location in locations for path in location.paths]
     planning.check_output_is_apart(paths, output, {location.name for location in locations})
+    check_overview_is_ours(results)
     results.create()
     if missing := planning.missing_bytes(locations, results, settings.outputs):
         logger.warning(

@@ -212,7 +212,9 @@ def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[Vol
         if _rank(file) > _rank(best):
             found.leave_out(file.file.name, f"the same planes as {best.file.name}, which is used")
         elif file is not best and file.name.view:
-            message = f"{best.file.name} and {file.file.name} are the same view; remove one, or use --leave-out."
+            message = (
+                f"{best.file.name} and {file.file.name} are the same view; use --leave-out, or give each study alone."
+            )
             raise StudyError(message, "ambiguous files")
         else:
             kept.append(file)

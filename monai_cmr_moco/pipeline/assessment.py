@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 from monai_cmr_moco.correction import AlignedStudy
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.writers import as_written, stray_label_files
 from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from monai_cmr_moco.metrics.coverage import stack_spans_ventricle
 from monai_cmr_moco.metrics.shape_model import Mesh, ShapeModel, fit_shape_model
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary, summary_row
+from monai_cmr_moco.study import VIEWS
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,9 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
     mesh, notes = None, _notes(aligned, settings)
     if not settings.tables_only:
         figures["mcd_written_mm"] = mean_contour_distance(as_written(aligned))
-        model = ShapeModel.load(settings.shape_model)
-        try:
-            fit_before, fit = fit_shape_model(before, model), fit_shape_model(after, model)
-        except StudyError:
-            notes.append("too few short-axis slices show a ventricle to fit the shape model")
-        else:
-            mesh = fit.mesh
-            figures |= {
-                "ssm_dice_before": fit_before.dice,
-                "ssm_dice_after": fit.dice,
-                "ssm_volume_before_ml": fit_before.volume_ml,
-                "ssm_volume_ml": fit.volume_ml,
-                "ssm_mass_before_g": fit_before.mass_g,
-                "ssm_mass_g": fit.mass_g,
-            }
+        fitted, mesh, shortcomings = _fit(aligned, ShapeModel.load(settings.shape_model))
+        figures |= fitted
+        notes += shortcomings
     figures = {name: round(value, 3) for name, value in figures.items() if math.isfinite(value)}
     summary = summary_row(
         aligned.study.name,
@@ -63,6 +54,34 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
     return Assessment(summary, figures, mesh)
 
 
+def _fit(aligned: AlignedStudy, model: ShapeModel) -> tuple[dict[str, float], Mesh | None, list[str]]:
+    """The shape model's figures and mesh, as far as they hold, and why any do not."""
+    shown = [status != "no_ventricle" for status in aligned.correction.statuses]
+    before, after = (
+        list(compress(each, shown)) for each in (aligned.sections, aligned.correction.apply(aligned.sections))
+    )
+    try:
+        fit_before, fit = fit_shape_model(before, model), fit_shape_model(after, model)
+    except StudyError:
+        return {}, None, ["too few short-axis slices show a ventricle to fit the shape model"]
+    figures = {"ssm_dice_before": fit_before.dice, "ssm_dice_after": fit.dice}
+    if not stack_spans_ventricle(after):
+        return figures, None, ["the stack covers only part of the ventricle, so there is no volume, mass or mesh"]
+    figures |= {"ssm_volume_before_ml": fit_before.volume_ml, "ssm_volume_ml": fit.volume_ml}
+    return figures | {"ssm_mass_before_g": fit_before.mass_g, "ssm_mass_g": fit.mass_g}, fit.mesh, []
+
+
+def _lost_planes(aligned: AlignedStudy) -> list[str]:
+    """The planes that should show a ventricle and do not: whole views, and slices between others that do."""
+    statuses, lost = dict(zip(aligned.study.planes, aligned.correction.statuses, strict=True)), []
+    for view in VIEWS:
+        planes = aligned.study.of_view(view)
+        shown = [place for place, plane in enumerate(planes) if statuses[plane] != "no_ventricle"]
+        expected = planes[shown[0] : shown[-1]] if shown else planes
+        lost += [plane.name for plane in expected if statuses[plane] == "no_ventricle"]
+    return lost
+
+
 def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
     unexpected = [item for item in aligned.study.left_out if item.notable]
     unexpected += [] if settings.tables_only else stray_label_files(aligned)
@@ -71,6 +90,8 @@ def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
         *aligned.study.notes,
         *(f"left out {item.source}: {item.reason}" for item in unexpected),
     ]
+    if lost := _lost_planes(aligned):
+        notes.append(f"no ventricle was found in {', '.join(lost)}, which stayed in place")
     if "dicom" in settings.outputs and not any(isinstance(plane.cine, DicomCine) for plane in aligned.study.planes):
         notes.append("no DICOM was written, since the input is not DICOM")
     return notes

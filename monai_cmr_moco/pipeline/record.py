@@ -46,7 +46,7 @@ class Recipe:
         chosen = asdict(settings)
         del chosen["outputs"], chosen["device"], chosen["bundles"], chosen["shape_model"]
         return cls(
-            input_place=_digest(str(path.resolve()) for path in location.paths),
+            input_place=place_digest(location.paths),
             input_state=_digest(_describe(file, path) for path in location.paths for file in walk(path)),
             release=__version__,
             settings=json.loads(json.dumps(chosen)),  # as it will read back: lists, not tuples
@@ -100,6 +100,10 @@ class Record:
 def library_versions() -> dict[str, str]:
     names = ("torch", "monai", "numpy", "scipy", "nibabel", "pydicom")
     return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+def place_digest(paths: Iterable[Path]) -> str:
+    return _digest(str(path.resolve()) for path in paths)
 
 
 def _describe(file: Path, root: Path) -> str:

@@ -62,6 +62,12 @@ def test_sound_studies_pass(method):
     assert sum(bool(correction.concerns) for correction in sound) <= 0.05 * len(sound)
 
 
+def test_a_view_far_beside_the_others_is_flagged():
+    sections = sections_of(0)
+    concerns = align(with_plane(sections, -1, sections[-1].shifted(22 * normal(sections[-1])))).concerns
+    assert any("too far beside" in concern.reason and concern.planes == (12,) for concern in concerns)
+
+
 @pytest.mark.parametrize("method", ["joint", "ssd"])
 def test_a_concern_names_its_plane(method):
     concerns = align(wrong_chamber(0), method).concerns

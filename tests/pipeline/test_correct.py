@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import pytest
@@ -9,6 +10,7 @@ from monai_cmr_moco import MocoError, __version__, correct
 from monai_cmr_moco.pipeline import steps
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.simulation import simulate_study
+from tests.reading.exports import as_dicom, changed, write_dicom
 
 IMAGES = ["la_2ch.nii.gz", "la_3ch.nii.gz", "la_4ch.nii.gz", "sa.nii.gz"]
 TABLES = ["record.json", "shifts.csv"]
@@ -169,6 +171,52 @@ def test_an_unusable_stack_is_named(labelled, out, fault, message):
     assert "lv_sa.nii.gz" in row["message"]
 
 
+def blank(path, slices):
+    image = nib.load(path)
+    pixels = image.get_fdata()
+    pixels[:, :, slices] = 0
+    nib.save(nib.Nifti1Image(pixels, image.affine), path)
+
+
+def test_planes_that_lost_their_ventricle_are_named(labelled, out):
+    blank(labelled / "lv_sa.nii.gz", [0, 4])
+    blank(labelled / "lv_la_3ch.nii.gz", [0])
+    assert "found in sa slice 4, 3ch, which" in correct(labelled, out, outputs="shifts")[0]["message"]
+
+
+@pytest.mark.parametrize("missing", [slice(0, 4), slice(5, None)], ids=["base", "apex"])
+def test_a_partial_stack_gets_no_volume(labelled, out, missing):
+    blank(labelled / "lv_sa.nii.gz", missing)
+    [row] = correct(labelled, out, outputs="mesh")
+    assert "only part of the ventricle" in row["message"]
+    assert row["ssm_dice_after"] > 0.7
+    assert row["ssm_volume_ml"] is row["ssm_mass_g"] is None
+
+
+def test_a_summary_of_the_users_own_is_never_replaced(labelled, out):
+    out.mkdir()
+    (out / "summary.csv").write_text("my,own")
+    with pytest.raises(MocoError, match="not from cmr-moco"):
+        correct(labelled, out)
+    assert (out / "summary.csv").read_text() == "my,own"
+
+
+def test_an_empty_working_directory_is_filled_in_place(out, monkeypatch, cmr_moco):
+    out.mkdir()
+    monkeypatch.chdir(out)
+    assert cmr_moco("simulate", "-o", ".", "--labels-only").code == 0
+    assert names_in(Path()) == ["simulated_000"]
+
+
+def test_a_folder_that_grew_from_one_study_into_a_cohort_counts_none_twice(simulated, tmp_path, out):
+    cohort = tmp_path / "studies"
+    write_dicom(as_dicom(simulated.study), cohort / "first")
+    assert correct(cohort, out, outputs="shifts")[0]["study"] == "studies"
+    write_dicom(changed(as_dicom(simulated.study), PatientID="other"), cohort / "second")
+    with pytest.raises(MocoError, match="taken for one study"):
+        correct(cohort, out, outputs="shifts")
+
+
 def test_a_failure_keeps_the_earlier_result(labelled, out):
     correct(labelled, out, outputs="shifts")
     before = contents(out / "patient")
@@ -264,6 +312,6 @@ def test_the_real_study(data, out):
     assert [plane["view"] for plane in planes] == ["sa"] * 6 + ["2ch", "3ch", "4ch"]
     for plane, series in zip(planes[6:], ("17001", "16001", "14001"), strict=True):
         assert series in plane["source"]
-    assert row["status"] == "ok"
+    assert (row["status"], row["message"]) == ("ok", "")
     assert row["mcd_after_mm"] < 1 < 1.5 < row["mcd_before_mm"]
     assert row["mcd_written_mm"] < row["mcd_before_mm"]

@@ -37,7 +37,7 @@ def test_it_gives_the_files_that_the_correction_wrote(apply, labelled, result, o
 
 
 OTHER_GRIDS = {
-    "flipped": lambda image: image.slicer[::-1, :, ::-1],
+    "flipped": lambda image: image.as_reoriented([[0, -1], [1, 1], [2, -1]]),
     "transposed": lambda image: image.as_reoriented([[1, 1], [0, -1], [2, 1]]),
     "cropped": lambda image: image.slicer[5:-3, 8:, 1:4],
     "coarser": lambda image: image.slicer[::2, ::2],

@@ -8,6 +8,8 @@ from monai_cmr_moco.errors import MocoError
 
 _MOTION, _SYNTHETIC = "Motion", "Synthetic studies"
 
+_VIEWS, _FRAMES, _SLICES, _SIZE, _SPACING = "sa,2ch,3ch,4ch", 10, 10, (208, 210), 1.8
+
 
 def _option(text: str, panel: str, *names: str, least: float | None = None) -> object:
     return typer.Option(*names, help=text, min=least, rich_help_panel=panel)
@@ -28,11 +30,11 @@ def simulate(
     count: Annotated[int, _option("How many.", _SYNTHETIC, least=1)] = 1,
     rotation_degrees: Annotated[float, _option("The SD of the heart's rotation.", _SYNTHETIC)] = 0.0,
     disease: Annotated[str | None, _option("hypertrophy, dilatation or aneurysm.", _SYNTHETIC)] = None,
-    views: Annotated[str, _option("The views to make.", _SYNTHETIC)] = "sa,2ch,3ch,4ch",
-    frames: Annotated[int, _option("In a heartbeat.", _SYNTHETIC)] = 10,
-    slices: Annotated[int, _option("In the short-axis stack.", _SYNTHETIC)] = 10,
-    size: Annotated[tuple[int, int], _option("Of each plane, in pixels.", _SYNTHETIC)] = (208, 210),
-    spacing: Annotated[float, _option("Between pixels, in mm.", _SYNTHETIC)] = 1.8,
+    views: Annotated[str, _option("The views to make.", _SYNTHETIC)] = _VIEWS,
+    frames: Annotated[int, _option("In a heartbeat.", _SYNTHETIC)] = _FRAMES,
+    slices: Annotated[int, _option("In the short-axis stack.", _SYNTHETIC)] = _SLICES,
+    size: Annotated[tuple[int, int], _option("Of each plane, in pixels.", _SYNTHETIC)] = _SIZE,
+    spacing: Annotated[float, _option("Between pixels, in mm.", _SYNTHETIC)] = _SPACING,
     label_noise_mm: Annotated[float, _option("The SD of the labels' errors.", _SYNTHETIC, least=0)] = 0.0,
     labels_only: Annotated[bool, _option("Make no images.", _SYNTHETIC, "--labels-only")] = False,
     label_values: LabelValuesOption = None,
@@ -52,7 +54,8 @@ def simulate(
     if studies:
         from monai_cmr_moco.comparison.cohorts import write_moved_studies
 
-        if count > 1 or rotation_degrees or disease or label_noise_mm or labels_only:
+        has_usual_grid = (views, frames, slices, size, spacing) == (_VIEWS, _FRAMES, _SLICES, _SIZE, _SPACING)
+        if count > 1 or rotation_degrees or disease or label_noise_mm or labels_only or not has_usual_grid:
             raise MocoError("The options for synthetic studies do not apply to your own; leave them out.")
         choices = make_choices(None, None, None, label_values, one_exam=False)
         count, failures = write_moved_studies(studies, output, breathing, seed, choices)
