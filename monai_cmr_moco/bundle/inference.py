@@ -1,6 +1,5 @@
 """The parts of inference.json: from a folder of studies to their label files."""
 
-import hashlib
 import logging
 import os
 import re
@@ -18,6 +17,7 @@ from monai_cmr_moco import io
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.preprocessing import plane_item, read_image
 from monai_cmr_moco.bundle.workflow import path_of
+from monai_cmr_moco.digests import file_sha256
 from monai_cmr_moco.errors import MocoError, StudyError
 from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.io.writers import write_view
@@ -114,4 +114,4 @@ def _replacing_own_labels(folder: Path, stem: str) -> Iterator[Path]:
 
 
 def _digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
+    return file_sha256(path).encode()

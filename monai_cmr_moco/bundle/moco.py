@@ -6,7 +6,7 @@ from pathlib import Path
 from monai_cmr_moco.cohort.overview import SUMMARY, tally
 from monai_cmr_moco.cohort.run import correct_locations
 from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.pipeline.settings import Settings, parse_frames, parse_outputs
+from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.study import StudyLocation
 
 
@@ -27,14 +27,14 @@ class MocoEvaluator:
     ) -> None:
         self.dataset = dataset
         self.output_dir = Path(output_dir)
-        self.settings = Settings(
+        self.settings = Settings.parse(
             method=method,
             in_plane_only=in_plane_only,
-            frames=parse_frames(frames),
+            frames=frames,
             use_labels=use_labels,
-            outputs=parse_outputs(outputs),
-            bundles=Path(bundles).resolve() if bundles else None,
-            device=str(device),
+            outputs=outputs,
+            bundles=bundles,
+            device=device,
         )
 
     def run(self) -> None:

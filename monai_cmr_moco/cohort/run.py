@@ -13,7 +13,7 @@ from monai_cmr_moco.cohort.progress import show_progress
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.pipeline.results import Results
-from monai_cmr_moco.pipeline.settings import Settings, parse_frames, parse_outputs
+from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 from monai_cmr_moco.study import StudyLocation
 
@@ -74,15 +74,15 @@ def correct(
         >>> row["status"]  # doctest: +SKIP
         'ok'
     """
-    settings = Settings(
+    settings = Settings.parse(
         method=method,
         in_plane_only=in_plane_only,
-        frames=parse_frames(frames),
+        frames=frames,
         use_labels=use_labels,
-        outputs=parse_outputs(outputs),
-        bundles=Path(bundles).resolve() if bundles else None,
-        shape_model=Path(shape_model).resolve() if shape_model else None,
-        device=str(device),
+        outputs=outputs,
+        bundles=bundles,
+        shape_model=shape_model,
+        device=device,
         choices=choices or Choices(),
     )
     if (workers is not None and workers < 0) or (timeout is not None and not 0 < timeout < 1e6):

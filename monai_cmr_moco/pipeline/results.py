@@ -1,6 +1,5 @@
 """The output folder: a subfolder for each finished study, which appears whole or not at all."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Final
 from uuid import uuid4
 
+from monai_cmr_moco.digests import file_sha256
 from monai_cmr_moco.errors import StudyError
 from monai_cmr_moco.pipeline.record import FORMAT_VERSION, Recipe, Record
 from monai_cmr_moco.pipeline.summary import Summary, summary_row
@@ -122,7 +122,7 @@ class Results:
         ours = record.files if record else {}
         for name in _files_below(place):
             path = place / name
-            if name == RECORD or (name in ours and (not path.stat().st_size or _sha256(path) == ours[name])):
+            if name == RECORD or (name in ours and (not path.stat().st_size or file_sha256(path) == ours[name])):
                 continue
             if name in ours or (new / name).exists():
                 message = f"{path} holds your own changes, which redoing the study would lose; move it away."
@@ -132,17 +132,9 @@ class Results:
 
 
 def file_digests(folder: Path) -> dict[str, str]:
-    return {name: _sha256(folder / name) for name in _files_below(folder)}
+    return {name: file_sha256(folder / name) for name in _files_below(folder)}
 
 
 def _files_below(folder: Path) -> list[str]:
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path.relative_to(folder).as_posix() for path in paths)
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()

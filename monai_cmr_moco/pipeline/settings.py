@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.io.choices import Choices
@@ -32,6 +33,27 @@ class Settings:
             raise MocoError(f"There is no method {self.method!r}; choose from {', '.join(METHODS)}.")
         if unknown := sorted(self.outputs.difference(OUTPUTS)):
             raise MocoError(f"There is no output {unknown[0]!r}; choose from {', '.join(OUTPUTS)}.")
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        frames: int | str | Iterable[int],
+        outputs: str | Iterable[str] | None,
+        device: object,
+        bundles: str | PathLike[str] | None,
+        shape_model: str | PathLike[str] | None = None,
+        **fields: Any,
+    ) -> "Settings":
+        """Settings from arguments as users give them. Paths become absolute, since workers may run elsewhere."""
+        return cls(
+            frames=parse_frames(frames),
+            outputs=parse_outputs(outputs),
+            device=str(device),
+            bundles=Path(bundles).resolve() if bundles else None,
+            shape_model=Path(shape_model).resolve() if shape_model else None,
+            **fields,
+        )
 
     @property
     def tables_only(self) -> bool:

@@ -1,12 +1,12 @@
 """Where bundles keep their weights, and how those are checked and loaded."""
 
-import hashlib
 import json
 from functools import cache
 from pathlib import Path
 
 import torch
 
+from monai_cmr_moco.digests import file_sha256
 from monai_cmr_moco.errors import MocoError
 from monai_cmr_moco.segmentation.network import FCN
 from monai_cmr_moco.study import VIEWS, View, image_name
@@ -67,7 +67,7 @@ def file_hash(path: Path) -> str:
 
 @cache
 def _hash(path: Path, _modified: int, _size: int) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return file_sha256(path)
 
 
 def checked_weights(bundle: Path, metadata: dict) -> Path:

@@ -1,7 +1,7 @@
 """Moving images and labels by their planes' shifts."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Final
+from typing import Any
 
 import torch
 from monai.config import KeysCollection
@@ -15,10 +15,7 @@ from monai_cmr_moco.io.writers.resampling import shift_image, shift_labels
 from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.channels import has_background, is_one_hot, looks_like_labels
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform
-from monai_cmr_moco.transforms.planes import Slices
-
-_PARALLEL_COSINE: Final = 0.9999
-_SAME_PLANE_MM: Final = 0.5
+from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane
 
 
 class ApplyShifts(InvertibleTransform):
@@ -92,12 +89,10 @@ def _shifts_of(slices: Slices, shifts: Shifts, name: str) -> Tensor:
     shift, position, normal = (
         column.cpu().double() for column in (shifts["shift"], shifts["position"], shifts["normal"])
     )
-    distances = ((slices.centres[:, None] - position) @ slices.normal).abs()
-    distances[:, (normal @ slices.normal).abs() < _PARALLEL_COSINE] = torch.inf
-    distance, row = distances.min(1)
-    if not (distance < _SAME_PLANE_MM).any():
+    distance, row = distance_if_same_plane(slices.centres[:, None], slices.normal, position, normal).min(1)
+    if not distance.isfinite().any():
         raise MocoError(f"{name} lies in none of the aligned planes; it is from another study, or is already moved.")
-    return shift[row] * (distance < _SAME_PLANE_MM)[:, None]
+    return shift[row] * distance.isfinite()[:, None]
 
 
 def _moved(slices: Slices, shifts: Tensor, labels: bool) -> MetaTensor:

@@ -1,7 +1,7 @@
 """Adding breath-hold motion to a study's tensors, with its truth."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,10 +16,7 @@ from monai_cmr_moco.study import VIEWS, View
 from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.apply import ApplyShifts
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform, views_of
-from monai_cmr_moco.transforms.planes import Slices, name_inputs
-
-_PARALLEL_COSINE: Final = 0.9999
-_SAME_PLANE_MM: Final = 0.5
+from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane, name_inputs
 
 
 class _Plane(NamedTuple):
@@ -159,5 +156,4 @@ def _distinct_planes(tensors: Mapping[str, Tensor], views: Sequence[View]) -> li
 
 
 def _lies_in(centre: Tensor, normal: Tensor, plane: _Plane) -> bool:
-    distance = ((centre - plane.centre) @ normal).abs()
-    return bool((normal @ plane.normal).abs() >= _PARALLEL_COSINE and distance < _SAME_PLANE_MM)
+    return bool(distance_if_same_plane(centre, normal, plane.centre, plane.normal).isfinite())

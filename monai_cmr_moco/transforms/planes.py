@@ -14,6 +14,8 @@ from monai_cmr_moco.errors import MocoError
 
 _MAX_BLEND: Final = 0.05  # the share of a neighbouring slice that rounding in headers can account for
 _MIN_SLICE_TO_PIXEL: Final = 1.2
+_PARALLEL_COSINE: Final = 0.9999
+_SAME_PLANE_MM: Final = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,13 @@ class Slices:
         """New (C, X, Y) ``planes`` on this grid, with a copy of the metadata and of the history to invert."""
         stacked = torch.stack(list(planes), self.axis + 1)
         return MetaTensor(stacked).copy_meta_from(self.source)
+
+
+def distance_if_same_plane(centre: Tensor, normal: Tensor, other_centre: Tensor, other_normal: Tensor) -> Tensor:
+    """The mm between two planes that count as one, or else infinity. The vectors (..., 3) broadcast."""
+    distance = ((centre - other_centre) * normal).sum(-1).abs()
+    is_parallel = (normal * other_normal).sum(-1).abs() >= _PARALLEL_COSINE
+    return distance.where(is_parallel & (distance < _SAME_PLANE_MM), torch.inf)
 
 
 def name_inputs(tensors: Iterable[Tensor] | Tensor) -> dict[str, Tensor]:
