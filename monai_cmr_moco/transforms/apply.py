@@ -27,7 +27,8 @@ class ApplyShifts(InvertibleTransform):
 
     Args:
         labels: Whether the tensor holds labels, whose classes keep their values and areas. By default it does if it
-            holds a few whole numbers only. Anything else is interpolated with a windowed sinc.
+            holds whole numbers that are few, or constant in patches.
+            Anything else is interpolated with a windowed sinc.
 
     Example:
         >>> corrected = ApplyShifts()(sa, JointAlign()([lv_sa, lv_la_4ch]))  # doctest: +SKIP

@@ -8,14 +8,13 @@ from monai.data import MetaTensor
 from torch import Tensor
 
 from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.io.labels import holds_labels
 from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, matching_frame
 
 Frames = Sequence[int] | Literal["all"] | None
 
 CHOSEN_FRAMES: Final = "chosen_frames"
 """The metadata key which says that a tensor holds only frames that the user chose, so later steps use them all."""
-
-_MAX_CLASSES: Final = 32
 
 
 def pick_frames(tensor: MetaTensor, frames: Frames, of: int, name: str) -> list[int]:
@@ -42,8 +41,8 @@ def has_background(one_hot: Tensor) -> bool:
 
 
 def looks_like_labels(pixels: Tensor) -> bool:
-    """Whether ``pixels`` hold a few whole numbers only, which no MR image does."""
-    return bool((pixels == pixels.long()).all()) and len(pixels.long().unique()) <= _MAX_CLASSES
+    """Whether ``pixels`` hold whole numbers that the command, too, would take for labels."""
+    return bool((pixels == pixels.long()).all()) and holds_labels(pixels.long().numpy(force=True))
 
 
 def label_map(pixels: Tensor, name: str) -> Tensor:

@@ -51,6 +51,13 @@ def test_every_class_keeps_its_value_and_volume(aligned):
     assert ((moved_counts / counts - 1).abs() < 0.01).all()
 
 
+def test_a_map_of_many_classes_is_not_interpolated(aligned):
+    stack = aligned["lv_sa"].clone()
+    for number in range(60):
+        stack[:, 10 * (number % 10) + 10 :, 12 * (number // 10) + 12 :] = 3 * number
+    assert torch.equal(ApplyShifts()(stack, aligned["shifts"]).unique(), stack.unique())
+
+
 def test_one_hot_moves_like_its_label_map(aligned):
     one_hot, apply = stock.AsDiscrete(to_onehot=3), ApplyShifts()
     stack, shifts = aligned["lv_sa"], aligned["shifts"]
