@@ -15,11 +15,11 @@ import torch
 from scipy.stats import chi2
 
 from monai_cmr_moco.alignment import METHODS, align
-from monai_cmr_moco.correction import Correction
-from monai_cmr_moco.geometry import plane_normal
+from monai_cmr_moco.core.correction import Correction
+from monai_cmr_moco.core.geometry import plane_normal
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.io import find_studies, read_study
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
-from monai_cmr_moco.section import Section
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_and_label
 from monai_cmr_moco.simulation import DISEASES, Breathing, SimulatedStudy, shift_errors, simulate_study

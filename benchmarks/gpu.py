@@ -14,16 +14,16 @@ import torch
 from benchmarks.timing import biobank_study, seconds, write_as_floats
 from monai_cmr_moco import correct
 from monai_cmr_moco.alignment import align_studies
-from monai_cmr_moco.section import PlaneImage, Section
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
 
 
-def on_device(studies: list[list[Section]], device: str) -> list[list[PlaneImage]]:
-    return [[PlaneImage(s.view, s.affine.to(device), s.image.to(device)) for s in study] for study in studies]
+def on_device(studies: list[list[Section]], device: str) -> list[list[Section]]:
+    return [[Section.of_image(s.view, s.affine.to(device), s.image.to(device)) for s in study] for study in studies]
 
 
-def segment_and_align(studies: list[list[PlaneImage]]) -> tuple[list[list[torch.Tensor]], torch.Tensor]:
+def segment_and_align(studies: list[list[Section]]) -> tuple[list[list[torch.Tensor]], torch.Tensor]:
     """The labels, and the shifts on the CPU, whose transfer waits for the device."""
     labels = Segmenter(device=studies[0][0].pixels.device).segment_studies(studies)
     sections = [

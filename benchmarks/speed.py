@@ -21,10 +21,10 @@ from monai.transforms import Compose
 from benchmarks.timing import biobank_study, seconds, write_as_floats, yardstick
 from monai_cmr_moco import cli, correct, transforms
 from monai_cmr_moco.alignment import align
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import align_study
-from monai_cmr_moco.section import PlaneImage
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import shipped_bundles
 from monai_cmr_moco.simulation import simulate_study
@@ -92,7 +92,7 @@ def steps(files: Files, output: Path) -> Iterator[tuple[str, float, Ways]]:
     """Each step with its target, in L, and the ways to run it."""
     first_format, study = next(iter(files.formats.items()))
     sections = align_study(find_studies([study])[0], Settings(device="cpu")).sections
-    images = [PlaneImage(section.view, section.affine, section.image) for section in sections]
+    images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
     segment, loaded = transforms.SegmentLVd(), transforms.LoadStudy(frames=[0])(study)
     ways = {"Python": partial(Segmenter().segment, images), "Transforms": partial(segment, loaded)}
     yield "Segmentation of one frame", 1 / 10, ways
@@ -134,7 +134,7 @@ def print_spread(seed: int, unit: float, count: int = 20) -> None:
     times = []
     for number in range(count):
         sections = simulate_study(seed + number, shape=(208, 210)).sections()
-        images = [PlaneImage(section.view, section.affine, section.image) for section in sections]
+        images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
         times.append(seconds(partial(Segmenter().segment, images)))
     low, middle, high = np.percentile(times, [0, 50, 100]) / unit
     print(f"\nSegmentation of one frame in {count} subjects: {low:.3f} to {high:.3f} L, median {middle:.3f} L.")

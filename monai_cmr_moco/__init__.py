@@ -5,7 +5,7 @@
 
 from typing import TYPE_CHECKING
 
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
 
 if TYPE_CHECKING:
     from monai_cmr_moco.cohort.run import correct

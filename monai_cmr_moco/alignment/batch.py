@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.algebra import identity_like
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.section import Section
 
 SMALLEST_VENTRICLE_MM2: Final = 30.0
 SMALLEST_CAVITY_MM2: Final = 100.0

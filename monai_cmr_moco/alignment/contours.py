@@ -14,7 +14,7 @@ from torch.nn.functional import grid_sample, normalize
 
 from monai_cmr_moco.alignment.algebra import identity_like, masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.study import BLOOD_POOL
+from monai_cmr_moco.core.labels import BLOOD_POOL
 
 ENDOCARDIUM: Final = 0
 EPICARDIUM: Final = 1

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from monai_cmr_moco.alignment.batch import PARALLEL_COSINE, with_unit_normal
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.section import Section
 
 
 @dataclass(frozen=True, eq=False)

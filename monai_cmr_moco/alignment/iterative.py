@@ -12,7 +12,7 @@ from monai_cmr_moco.alignment.algebra import identity_like
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.intersection import Intersection, trace
 from monai_cmr_moco.alignment.similarity import Cost, NegativeMutualInformation, SquaredDifferences
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.section import Section
 
 # Around the labels: room for the largest shift, and the tissue that moves with the heart but not the chest wall.
 LABEL_MARGIN_MM: Final = 25.0

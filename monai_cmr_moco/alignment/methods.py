@@ -12,9 +12,10 @@ from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import find_contours
 from monai_cmr_moco.alignment.review import review
 from monai_cmr_moco.alignment.screening import mislabelled_slices
-from monai_cmr_moco.correction import Concern, Correction, PlaneStatus
-from monai_cmr_moco.errors import MocoError, StudyError
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.correction import Correction, PlaneStatus
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.section import Section
 
 Method = Literal["joint", "ssd", "nmi"]
 METHODS: Final[tuple[Method, ...]] = get_args(Method)
@@ -70,7 +71,7 @@ def _align_batch(studies: Sequence[Sequence[Section]], method: str, in_plane_onl
             shifts=shifts[number, : len(sections)].clone(),
             statuses=statuses[number][: len(sections)],
             covariances=None if covariances is None else covariances[number, : len(sections)].clone(),
-            concerns=concerns[number],
+            notices=concerns[number],
         )
         for number, sections in enumerate(studies)
     ]
@@ -79,7 +80,7 @@ def _align_batch(studies: Sequence[Sequence[Section]], method: str, in_plane_onl
 @torch.inference_mode()
 def _estimate(
     studies: Sequence[Sequence[Section]], method: str, in_plane_only: bool
-) -> tuple[Tensor, Tensor | None, list[tuple[PlaneStatus, ...]], list[tuple[Concern, ...]]]:
+) -> tuple[Tensor, Tensor | None, list[tuple[PlaneStatus, ...]], list[tuple[Notice, ...]]]:
     batch = PlaneBatch.of(studies)
     _check_anatomy(batch)
     contours = find_contours(batch).thinned(_CONTOUR_POINTS)

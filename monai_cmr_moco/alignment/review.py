@@ -9,7 +9,7 @@ from monai_cmr_moco.alignment.algebra import masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
 from monai_cmr_moco.alignment.crossings import Crossings, find_crossings
-from monai_cmr_moco.correction import Concern
+from monai_cmr_moco.core.notice import Notice
 
 # The gaps in mm that a sound plane stays under. A slice has few crossings, so its median is the less certain.
 VIEW_MEDIAN_GAP_MM: Final = 1.9
@@ -44,7 +44,7 @@ def review(
     shifts: Tensor,
     covariances: Tensor | None,
     in_plane_only: bool,
-) -> list[tuple[Concern, ...]]:
+) -> list[tuple[Notice, ...]]:
     """The concerns about each study, whose ``aligned`` (S, P) planes have moved by ``shifts`` (S, P, 3)."""
     allowance = COARSE_METHOD_ALLOWANCE if in_plane_only else 1.0
     crossings = find_crossings(batch, contours, shifts)
@@ -56,26 +56,34 @@ def review(
     apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(batch, crossings))
     through = (shifts * batch.normals).sum(-1).abs()
     findings = {
-        "the planes seem to show different phases of the heartbeat": contracted,
-        "the views disagree on the ventricle": apart & ~contracted,
-        "a view misses the ventricle's middle, or the phases differ": _off_axis(batch, contours, shifts, substantial),
-        "the stack narrows toward the base, as if its slices were reversed": _reversed(batch, contours),
-        "a plane crosses no other at the ventricle": batch.has_cavity & ~batch.crossing.any(-1),
-        "a view lies too far beside the others to be placed well": far_views & (through > FAR_VIEW_THROUGH_MM),
-        "a shift is too large for breathing": (shifts.norm(dim=-1) > LARGEST_BREATH_MM) & substantial,
+        ("different_phases", "the planes seem to show different phases of the heartbeat"): contracted,
+        ("views_disagree", "the views disagree on the ventricle"): apart & ~contracted,
+        ("view_off_axis", "a view misses the ventricle's middle, or the phases differ"): _off_axis(
+            batch, contours, shifts, substantial
+        ),
+        ("stack_reversed", "the stack narrows toward the base, as if its slices were reversed"): _reversed(
+            batch, contours
+        ),
+        ("no_crossing", "a plane crosses no other at the ventricle"): batch.has_cavity & ~batch.crossing.any(-1),
+        ("view_far_out", "a view lies too far beside the others to be placed well"): far_views
+        & (through > FAR_VIEW_THROUGH_MM),
+        ("shift_too_large", "a shift is too large for breathing"): (shifts.norm(dim=-1) > LARGEST_BREATH_MM)
+        & substantial,
     }
     if covariances is None:
         strayed = (shifts.norm(dim=-1) > LONGEST_UNCHECKED_MM) & crossings.mean_gaps.isnan()
-        findings["a plane has moved to where it meets no other"] = strayed & substantial
+        findings["plane_strayed", "a plane has moved to where it meets no other"] = strayed & substantial
     else:
         across = (batch.normals[..., None, :] @ covariances @ batch.normals[..., None])[..., 0, 0]
         within = covariances.diagonal(dim1=-2, dim2=-1).sum(-1) - across
-        findings["slices change order"] = _overtaking(batch, contours, shifts, across, substantial)
-        findings["a plane's position is uncertain"] = (within > LARGEST_ERROR_MM**2) & substantial
+        findings["slices_change_order", "slices change order"] = _overtaking(
+            batch, contours, shifts, across, substantial
+        )
+        findings["position_uncertain", "a plane's position is uncertain"] = (within > LARGEST_ERROR_MM**2) & substantial
     return [
         tuple(
-            Concern(reason, tuple(position for position, found in enumerate(planes) if found))
-            for reason, planes in zip(findings, study, strict=True)
+            Notice("review", code, reason, tuple(position for position, found in enumerate(planes) if found))
+            for (code, reason), planes in zip(findings, study, strict=True)
             if any(planes)
         )
         for study in torch.stack(list(findings.values()), 1).tolist()

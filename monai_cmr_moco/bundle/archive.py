@@ -5,7 +5,8 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from monai_cmr_moco.bundle.source.configs import NAMES
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.segmentation.weights import (
     METADATA_FILE,
     WEIGHTS_FILE,
@@ -13,7 +14,6 @@ from monai_cmr_moco.segmentation.weights import (
     read_metadata,
     shipped_bundles,
 )
-from monai_cmr_moco.staging import staged_file
 
 _CONFIGS = ("inference.json", "train.json", "evaluate.json", "logging.conf", METADATA_FILE)
 _REQUIRED = ("inference.json", "LICENSE", "docs/README.md", "docs/data_license.txt")

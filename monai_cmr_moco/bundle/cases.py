@@ -12,9 +12,10 @@ from monai.transforms import Transform
 from torch import Tensor
 
 from monai_cmr_moco.bundle.preprocessing import as_meta_tensor, plane_item, read_image
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.io.phases import end_diastole
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class ReadCase(Transform):
             is_still = plane.labels and plane.labels.frame_count == 1
             image = read_image(plane, [end_diastole(plane) if is_still else data.frame])
             one_hot = torch.cat([truth == BLOOD_POOL, truth == MYOCARDIUM]).float()
-            items.append({**plane_item(image), "label": as_meta_tensor(replace(image, pixels=one_hot)), "truth": truth})
+            items.append({**plane_item(image), "label": as_meta_tensor(replace(image, image=one_hot)), "truth": truth})
         return items
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from monai_cmr_moco.bundle.inferer import VentricleInferer
 from monai_cmr_moco.bundle.workflow import path_of, users_error
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 log = logging.getLogger(__name__)
 

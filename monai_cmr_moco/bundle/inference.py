@@ -17,14 +17,15 @@ from monai_cmr_moco import io
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.preprocessing import plane_item, read_image
 from monai_cmr_moco.bundle.workflow import path_of
-from monai_cmr_moco.digests import file_sha256
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.digests import file_sha256
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.staging import STATE_FOLDER
+from monai_cmr_moco.core.study import Study, StudyLocation
+from monai_cmr_moco.core.views import View, label_name
 from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.io.writers import write_view
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
-from monai_cmr_moco.staging import STATE_FOLDER
-from monai_cmr_moco.study import Study, StudyLocation, View, label_name
 
 log = logging.getLogger(__name__)
 

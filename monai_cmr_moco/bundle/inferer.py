@@ -8,11 +8,11 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from monai_cmr_moco.bundle.preprocessing import as_plane_image
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation.finding import paint
 from monai_cmr_moco.segmentation.runner import Runner
 from monai_cmr_moco.segmentation.segmenter import search_studies
-from monai_cmr_moco.study import View
 
 
 class VentricleInferer(Inferer):
@@ -23,7 +23,7 @@ class VentricleInferer(Inferer):
 
     @torch.no_grad()
     def __call__(  # type: ignore[override]
-        self, inputs: Sequence[MetaTensor], network: nn.Module, originals: Sequence[PlaneImage] | None = None
+        self, inputs: Sequence[MetaTensor], network: nn.Module, originals: Sequence[Section] | None = None
     ) -> list[Tensor]:
         """Labels (frames, X, Y) for the preprocessed ``inputs``, on their own grids or those of ``originals``."""
         device = next(network.parameters()).device

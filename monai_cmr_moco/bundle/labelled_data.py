@@ -10,17 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_cmr_moco import geometry, io
+from monai_cmr_moco import io
 from monai_cmr_moco.bundle.cases import Case, LabelledPlanes, Split, split_by_subject
 from monai_cmr_moco.bundle.convention import Convention
 from monai_cmr_moco.bundle.workflow import path_of
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.study import StudyLocation
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io.files import list_files
 from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.names import VolumeName, is_volume, volume_stem
 from monai_cmr_moco.io.reading import survey_study
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import BLOOD_POOL, Plane, StudyLocation, View
 
 log = logging.getLogger(__name__)
 

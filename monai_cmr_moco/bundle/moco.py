@@ -5,9 +5,9 @@ from pathlib import Path
 
 from monai_cmr_moco.cohort.overview import SUMMARY, tally
 from monai_cmr_moco.cohort.run import correct_locations
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.study import StudyLocation
 
 
 class MocoEvaluator:

@@ -12,28 +12,29 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation.canvas import reorient, resample, standardize
-from monai_cmr_moco.study import Plane, View
 
 
-def as_meta_tensor(image: PlaneImage) -> MetaTensor:
+def as_meta_tensor(image: Section) -> MetaTensor:
     return MetaTensor(image.pixels[..., None], affine=image.affine)
 
 
-def as_plane_image(tensor: MetaTensor, view: View, device: torch.device | None = None) -> PlaneImage:
-    return PlaneImage(view, tensor.affine, tensor.as_tensor()[..., 0].to(device))
+def as_plane_image(tensor: MetaTensor, view: View, device: torch.device | None = None) -> Section:
+    return Section.of_image(view, tensor.affine, tensor.as_tensor()[..., 0].to(device))
 
 
-def read_image(plane: Plane, frames: Sequence[int]) -> PlaneImage:
+def read_image(plane: Plane, frames: Sequence[int]) -> Section:
     if plane.cine is None:
         raise StudyError(f"{plane.source} holds labels but no images to segment.", "no images")
     pixels = torch.from_numpy(plane.cine.read(frames).astype(np.float32, order="C"))
-    return PlaneImage(plane.view, torch.tensor(plane.affine, dtype=torch.float64), pixels)
+    return Section.of_image(plane.view, torch.tensor(plane.affine, dtype=torch.float64), pixels)
 
 
-def plane_item(image: PlaneImage) -> dict[Hashable, Any]:
+def plane_item(image: Section) -> dict[Hashable, Any]:
     return {"image": as_meta_tensor(image), "original": image}
 
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 _KINDS: list[tuple[str, Callable[[Any], bool], tuple[str, ...]]] = [
     (

@@ -12,7 +12,7 @@ from monai.bundle import ConfigWorkflow
 
 from monai_cmr_moco.bundle.settings import check_ids, check_values
 from monai_cmr_moco.bundle.source.configs import configs_of
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.pipeline.steps import resolve_device
 from monai_cmr_moco.segmentation import weights
 

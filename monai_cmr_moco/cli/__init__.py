@@ -13,7 +13,7 @@ from monai_cmr_moco.cli.commands.inspect import inspect
 from monai_cmr_moco.cli.commands.pack import pack
 from monai_cmr_moco.cli.commands.simulate import simulate
 from monai_cmr_moco.cli.commands.summarize import summarize
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 
 def build_app() -> typer.Typer:

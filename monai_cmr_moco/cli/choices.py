@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 if TYPE_CHECKING:
+    from monai_cmr_moco.core.views import View
     from monai_cmr_moco.io import Choices
-    from monai_cmr_moco.study import View
 
 _PANEL = "What is read (SOURCE is a series number, a file or a folder, as cmr-moco inspect prints it)"
 

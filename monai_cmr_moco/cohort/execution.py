@@ -10,11 +10,11 @@ from typing import Any, Final
 import psutil
 
 from monai_cmr_moco.cohort.workers import WorkerPool, note_lost_worker
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
-from monai_cmr_moco.study import StudyLocation
 
 WORKER_BYTES: Final = 1.5e9
 _CLUSTER_BACKLOG: Final = 4096  # enough to feed a large cluster, few enough for its scheduler

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Final
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.io.writers.table import write_table
 from monai_cmr_moco.pipeline.results import PICTURE, REPORT, SHIFTS, Results
 from monai_cmr_moco.pipeline.summary import COLUMNS, Summary
-from monai_cmr_moco.staging import staged_file
 
 SUMMARY: Final = "summary.csv"
 PAGE: Final = "cohort.html"

@@ -8,11 +8,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Final
 
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io.files import walk
 from monai_cmr_moco.pipeline.record import place_digest
 from monai_cmr_moco.pipeline.results import Results
-from monai_cmr_moco.study import StudyLocation
 
 _SAMPLED_STUDIES: Final = 10
 _COPIES_OF_THE_PIXELS: Final = frozenset({"cines", "planes", "dicom"})

@@ -10,12 +10,12 @@ from typing import Final
 from monai_cmr_moco.cohort import execution, planning
 from monai_cmr_moco.cohort.overview import PAGE, check_overview_is_ours, summarize
 from monai_cmr_moco.cohort.progress import show_progress
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
-from monai_cmr_moco.study import StudyLocation
 
 DEFAULT_TIMEOUT: Final = 600.0
 

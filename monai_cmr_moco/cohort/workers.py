@@ -13,11 +13,11 @@ from itertools import count
 from threading import Event, Lock, Timer
 from typing import IO, cast
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
-from monai_cmr_moco.study import StudyLocation
 
 _STARTUP_SECONDS = 600  # importing torch from a busy network drive takes minutes
 # Otherwise glibc hands the networks' buffers back after each image, and they have to be faulted in again.

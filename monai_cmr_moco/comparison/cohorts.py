@@ -7,14 +7,14 @@ from zlib import crc32
 import numpy as np
 
 from monai_cmr_moco.comparison.experiments import read_with_any_labels
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_folder
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
 from monai_cmr_moco.simulation import Breathing, add_motion
 from monai_cmr_moco.simulation.files import write_study, write_truth
-from monai_cmr_moco.staging import staged_folder
 
 
 def write_moved_studies(

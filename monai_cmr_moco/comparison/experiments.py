@@ -8,24 +8,24 @@ from typing import Final, Literal
 
 import numpy as np
 
-from monai_cmr_moco import geometry
 from monai_cmr_moco.alignment import METHODS, align
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.study import Study, StudyLocation
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.io import Choices, read_study
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts, read_shifts
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
-from monai_cmr_moco.metrics.shape_model import ShapeModel, fit_shape_model
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import segmenter_for
-from monai_cmr_moco.section import PlaneImage, Section
 from monai_cmr_moco.selection import select_and_label
 from monai_cmr_moco.simulation import simulate_study
 from monai_cmr_moco.simulation.files import TRUTH_FILE
 from monai_cmr_moco.simulation.motion import known_correction
 from monai_cmr_moco.simulation.scoring import table_errors
-from monai_cmr_moco.study import Study, StudyLocation
+from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
 
 Labels = Literal["own", "fcn"]
 
@@ -114,7 +114,9 @@ def run_experiments(location: StudyLocation, settings: Settings, model: ShapeMod
 def warm_up(settings: Settings) -> None:
     """Run the networks and the aligners once, so that no study's time includes loading them."""
     sections = simulate_study().sections()
-    segmenter_for(settings).segment([PlaneImage(s.view, s.affine, s.image) for s in sections if s.image is not None])
+    segmenter_for(settings).segment(
+        [Section.of_image(s.view, s.affine, s.image) for s in sections if s.image is not None]
+    )
     for method in METHODS:
         align(sections, method)
 
@@ -164,7 +166,7 @@ def _measure(
     except StudyError:
         dice = nan
     pixel_mm = float(np.mean([geometry.pixel_spacing(plane.affine) for plane in source.study.of_view("sa")]))
-    errors = table_errors(reference.sections, plane_shifts(AlignedStudy(source.study, (), sections, correction)), truth)
+    errors = table_errors(reference.sections, plane_shifts(Result(source.study, (), sections, correction)), truth)
     error_mm = float(errors.in_plane.mean()) if errors else nan
     return Outcome(
         source.study.name, experiment.name, "", source.labels, mcd_mm, mcd_mm / pixel_mm, dice, error_mm, seconds

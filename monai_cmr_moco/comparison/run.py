@@ -6,12 +6,12 @@ from pathlib import Path
 
 from monai_cmr_moco.comparison.experiments import Outcome, run_experiments, warm_up
 from monai_cmr_moco.comparison.table import Comparison
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_folder
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import find_studies
-from monai_cmr_moco.metrics.shape_model import ShapeModel
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.staging import staged_folder
-from monai_cmr_moco.study import StudyLocation
+from monai_cmr_moco.ventricle.shape_model import ShapeModel
 
 Work = Sequence[tuple[str, StudyLocation]]
 

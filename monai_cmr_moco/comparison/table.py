@@ -12,9 +12,9 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from monai_cmr_moco.comparison.experiments import EXPERIMENTS, Outcome
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.evaluation.statistics import SIGNIFICANCE, Significance, paired_test, unpaired_test
 from monai_cmr_moco.io.writers.table import write_table
-from monai_cmr_moco.metrics.statistics import SIGNIFICANCE, Significance, paired_test, unpaired_test
 
 
 class Measure(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Final
 
-from monai_cmr_moco.study import StudyLocation
+from monai_cmr_moco.core.study import StudyLocation
 
 _NAME: Final = re.compile(r"(?P<eid>\w+?)_(?P<field>2\d{4})_(?P<visit>\d)_(?P<copy>\d)(?:\.zip)?")
 _OTHER_FIELD: Final = {"20208": "20209", "20209": "20208"}  # Long axis and short axis.

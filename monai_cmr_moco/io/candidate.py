@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Final
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.study import LeftOut
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
-from monai_cmr_moco.study import LeftOut, Plane, View
 
 _MOST_NAMED: Final = 3
 
@@ -105,8 +108,7 @@ class Findings:
     planes: list[Candidate] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     label_files: list[StudyFile] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     spare: list[tuple[LeftOut, Floats]] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
 
@@ -130,5 +132,6 @@ class Findings:
         self.left_out += [LeftOut(plane.source, reason, notable and are_few) for plane in dropped]
         if notable:
             self.spare += [(LeftOut(plane.source, reason, notable), plane.affine) for plane in dropped]
-            self.notes += [] if are_few else [f"left out {some_sources(dropped)}: {reason}"]
+            if not are_few:
+                self.notices.append(Notice("note", "left_out", f"left out {some_sources(dropped)}: {reason}"))
         return dropped

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.io.names import is_volume, volume_stem
-from monai_cmr_moco.study import VIEWS, View
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,16 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
-from monai_cmr_moco.study import BACKGROUND, BLOOD_POOL, MYOCARDIUM, View
 
 _PIXEL_MM: Final = 0.5
 _MARGIN_MM: Final = 15

@@ -7,7 +7,8 @@ from itertools import combinations, pairwise
 from statistics import median
 from typing import Final
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.views import angle_between, assign_views, parallel_groups
 
@@ -35,10 +36,11 @@ def keep_one_exam(found: Findings, name: str) -> None:
     exams = _split(found.planes, lambda plane: plane.exam)
     for other in _keep_best(found, exams, "of another exam or frame of reference (see --one-exam)"):
         if _completeness(other)[0]:
-            found.doubts.append(
+            reason = (
                 f"a second complete exam ({_whereabouts(other)}) is not corrected: give each exam a folder of its own, "
                 "or choose one with --leave-out"
             )
+            found.notices.append(Notice("review", "second_exam", reason))
     states = sorted(_split(found.planes, lambda plane: plane.under_stress), key=lambda planes: planes[0].under_stress)
     _keep_best(
         found, states, "of another acquisition: rest and stress are not mixed (see --one-exam)", first_if_complete=True

@@ -12,11 +12,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from isal import isal_zlib
 
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.staging import STATE_FOLDER
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.names import is_volume
-from monai_cmr_moco.staging import STATE_FOLDER
-from monai_cmr_moco.study import StudyLocation
 
 _IN_MEMORY_BYTES: Final = 2**20  # Parsers make hundreds of small reads, which are twice as fast from memory.
 _LOCAL_HEADER: Final = struct.Struct("<26xHH")  # A zip member's header ends in the lengths of its name and extras.

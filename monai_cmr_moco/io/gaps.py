@@ -4,10 +4,11 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.io import views
 from monai_cmr_moco.io.candidate import Findings
-from monai_cmr_moco.study import VIEWS, View
 
 _PARALLEL: Final = np.cos(np.radians(views.SAME_VIEW_DEGREES))
 _NEXT_SLICE: Final = (0.75, 1.25)  # In gaps of the stack.
@@ -48,4 +49,5 @@ def doubt_lost_slices(found: Findings) -> None:
     for item, height, distance in slices:
         belongs = heights[0] < height < heights[-1] or (item.notable and item.reason not in repeating)
         if belongs and _NEXT_SLICE[0] < distance < _NEXT_SLICE[1]:
-            found.doubts.append(f"the stack lacks a slice where {item.source} lies, which --keep would use")
+            reason = f"the stack lacks a slice where {item.source} lies, which --keep would use"
+            found.notices.append(Notice("review", "missing_slice", reason))

@@ -6,7 +6,9 @@ Volumes with standard names come first, then DICOM, other volumes, label files, 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.study import LeftOut
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Findings
 from monai_cmr_moco.io.choices import Choices
@@ -23,7 +25,6 @@ from monai_cmr_moco.io.volume_planes import (
     label_planes,
     relate_to_stack,
 )
-from monai_cmr_moco.study import LeftOut, View
 
 
 def loose_planes(file: StudyFile, view: View, choices: Choices) -> Findings:

@@ -9,8 +9,8 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.pose import pose_affine

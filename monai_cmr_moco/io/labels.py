@@ -7,11 +7,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volume import Volume
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, Plane
 
 NO_VENTRICLE: Final = "labels of no ventricle"
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 
 MAX_FILES: Final = 50_000
 MAX_UNPACKED_BYTES: Final = 8 * 2**30

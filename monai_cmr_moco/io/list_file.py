@@ -8,7 +8,7 @@ from typing import Final
 
 from charset_normalizer import from_bytes
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.io import limits
 
 _HEADING: Final = re.compile(r"(study|subject|patient|case)?[ _]?(path|folder|dir|directory|file|input)s?|stud(y|ies)")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Final, Literal
 
-from monai_cmr_moco.study import View
+from monai_cmr_moco.core.views import View
 
 END_SYSTOLE: Final = 10**6  # As a phase: later than any numbered frame.
 

@@ -11,8 +11,8 @@ import numpy as np
 from isal import igzip
 from numpy.typing import NDArray
 
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, damaged, decoding
 from monai_cmr_moco.io.storage import Layout

@@ -6,8 +6,9 @@ from typing import Final
 
 import numpy as np
 
+from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
+from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import Cine, Plane, Study, matching_frame
 
 _LEAST_CORRELATION: Final = 0.999  # Rescaling and rounding keep more. Neighbouring frames have less, if only by noise.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io.storage import LPS_TO_RAS
 
 

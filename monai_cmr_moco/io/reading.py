@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.study import LeftOut, Study, StudyLocation
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import exams, gaps, names, phases, views
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.gathering import gather_planes, loose_planes
-from monai_cmr_moco.study import LeftOut, Study, StudyLocation, View
 
 
 def read_study(
@@ -102,8 +103,7 @@ def survey_study(
         planes=tuple(plane.as_plane() for plane in planes) if all(p.is_settled for p in planes) else tuple(planes),
         left_out=_merged(found.left_out, planes),
         label_files=tuple(file.full_path for file in found.label_files),
-        notes=tuple(found.notes),
-        doubts=tuple(found.doubts),
+        notices=tuple(found.notices),
     )
 
 

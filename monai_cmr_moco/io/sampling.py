@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import mode
 from typing import Final, TypeVar
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom.frames import Frame, read_header
 from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden, is_output_folder, study_files

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 

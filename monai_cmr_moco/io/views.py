@@ -12,9 +12,10 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats, unit
+from monai_cmr_moco.core.geometry import Floats, unit
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.study import Plane, View
 
 USUAL_AXIS: Final = unit([-0.6, 0.55, -0.55])
 SAME_VIEW_DEGREES: Final = 10

@@ -9,9 +9,9 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName, is_volume

@@ -9,8 +9,11 @@ from statistics import mode
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.io import labels, limits, names, phases
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices
@@ -18,7 +21,6 @@ from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.views import parallel_groups
 from monai_cmr_moco.io.volume import Volume, VolumeCine
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, matching_frame
 
 
 @dataclass(eq=False)
@@ -95,11 +97,13 @@ def _end_diastoles(used: Sequence[VolumeFile], files: Sequence[VolumeFile], foun
         with suppress(StudyError):  # A broken still is not needed, and a broken cine fails when it is read.
             for cine in (file for file in used if file.volume.shape[3] > 1 and _is_same_grid(file, still)):
                 if (frame := phases.frame_like(still.volume, cine.volume)) is None:
-                    found.notes.append(f"{still.file.name} is no frame of {cine.file.name}, so it sets no phase")
+                    reason = f"{still.file.name} is no frame of {cine.file.name}, so it sets no phase"
+                    found.notices.append(Notice("note", "unknown_phase", reason))
                 else:
                     starts[cine] = frame
     if late := [f"frame {frame} of {cine.file.name}" for cine, frame in starts.items() if frame]:
-        found.notes.append(f"end-diastole, from which --frames counts, is {' and '.join(late)}")
+        reason = f"end-diastole, from which --frames counts, is {' and '.join(late)}"
+        found.notices.append(Notice("note", "late_end_diastole", reason))
     frame, count = next(((frame, cine.volume.shape[3]) for cine, frame in starts.items()), (0, 1))
     return {file: starts.get(file, matching_frame(frame, count, file.volume.shape[3])) for file in used}
 

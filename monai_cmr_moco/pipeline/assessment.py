@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 from itertools import compress
 
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.views import VIEWS
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.writers import as_written, stray_label_files
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
-from monai_cmr_moco.metrics.coverage import stack_spans_ventricle
-from monai_cmr_moco.metrics.shape_model import Mesh, ShapeModel, fit_shape_model
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary, summary_row
-from monai_cmr_moco.study import VIEWS
+from monai_cmr_moco.ventricle.coverage import stack_spans_ventricle
+from monai_cmr_moco.ventricle.shape_model import Mesh, ShapeModel, fit_shape_model
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Assessment:
     mesh: Mesh | None
 
 
-def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
+def assess(aligned: Result, settings: Settings) -> Assessment:
     before, after = aligned.sections, aligned.correction.apply(aligned.sections)
     was_aligned = [status == "aligned" for status in aligned.correction.statuses]
     lengths = aligned.correction.shifts[was_aligned].norm(dim=1)
@@ -44,7 +44,7 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
     figures = {name: round(value, 3) for name, value in figures.items() if math.isfinite(value)}
     summary = summary_row(
         aligned.study.name,
-        "review" if aligned.concerns else "ok",
+        aligned.status,
         "; ".join(notes),
         planes=len(was_aligned),
         planes_aligned=sum(was_aligned),
@@ -54,7 +54,7 @@ def assess(aligned: AlignedStudy, settings: Settings) -> Assessment:
     return Assessment(summary, figures, mesh)
 
 
-def _fit(aligned: AlignedStudy, model: ShapeModel) -> tuple[dict[str, float], Mesh | None, list[str]]:
+def _fit(aligned: Result, model: ShapeModel) -> tuple[dict[str, float], Mesh | None, list[str]]:
     """The shape model's figures and mesh, as far as they hold, and why any do not."""
     shown = [status != "no_ventricle" for status in aligned.correction.statuses]
     before, after = (
@@ -71,7 +71,7 @@ def _fit(aligned: AlignedStudy, model: ShapeModel) -> tuple[dict[str, float], Me
     return figures | {"ssm_mass_before_g": fit_before.mass_g, "ssm_mass_g": fit.mass_g}, fit.mesh, []
 
 
-def _lost_planes(aligned: AlignedStudy) -> list[str]:
+def _lost_planes(aligned: Result) -> list[str]:
     """The planes that should show a ventricle and do not: whole views, and slices between others that do."""
     statuses, lost = dict(zip(aligned.study.planes, aligned.correction.statuses, strict=True)), []
     for view in VIEWS:
@@ -82,12 +82,11 @@ def _lost_planes(aligned: AlignedStudy) -> list[str]:
     return lost
 
 
-def _notes(aligned: AlignedStudy, settings: Settings) -> list[str]:
+def _notes(aligned: Result, settings: Settings) -> list[str]:
     unexpected = [item for item in aligned.study.left_out if item.notable]
     unexpected += [] if settings.tables_only else stray_label_files(aligned)
     notes = [
-        *aligned.concerns,
-        *aligned.study.notes,
+        *map(aligned.describe, aligned.notices),
         *(f"left out {item.source}: {item.reason}" for item in unexpected),
     ]
     if lost := _lost_planes(aligned):

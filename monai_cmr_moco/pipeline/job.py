@@ -5,8 +5,8 @@ import traceback
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from monai_cmr_moco.errors import MocoError, StudyError
-from monai_cmr_moco.metrics.shape_model import ShapeModel
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.assessment import assess
 from monai_cmr_moco.pipeline.outputs import write_outputs
 from monai_cmr_moco.pipeline.record import Recipe, Record, library_versions
@@ -15,7 +15,7 @@ from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import align_study, resolve_device, segmenter_for
 from monai_cmr_moco.pipeline.summary import Summary
 from monai_cmr_moco.segmentation.weights import file_hash
-from monai_cmr_moco.study import StudyLocation
+from monai_cmr_moco.ventricle.shape_model import ShapeModel
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 

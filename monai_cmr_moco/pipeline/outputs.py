@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from monai_cmr_moco import report
-from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io import writers
 from monai_cmr_moco.pipeline.assessment import Assessment
 from monai_cmr_moco.pipeline.results import MESH, PICTURE, REPORT, SHIFTS
@@ -14,7 +14,7 @@ from monai_cmr_moco.report.panels import panel_pairs
 from monai_cmr_moco.selection.sections import label_sections
 
 
-def write_outputs(aligned: AlignedStudy, assessment: Assessment, settings: Settings, folder: Path) -> None:
+def write_outputs(aligned: Result, assessment: Assessment, settings: Settings, folder: Path) -> None:
     outputs = settings.outputs
     writers.write_shifts(aligned, folder / SHIFTS)
     _write_images(aligned, settings, folder)
@@ -27,7 +27,7 @@ def write_outputs(aligned: AlignedStudy, assessment: Assessment, settings: Setti
         assessment.mesh.save(folder / MESH)
 
 
-def _write_images(aligned: AlignedStudy, settings: Settings, folder: Path) -> None:
+def _write_images(aligned: Result, settings: Settings, folder: Path) -> None:
     outputs, study = settings.outputs, aligned.study
     if outputs & {"labels", "planes"} and aligned.frames[0] != 0:  # the labels that are written are end-diastolic
         aligned = replace(aligned, frames=(0,), sections=label_sections(study, segmenter_for(settings), (0,)))

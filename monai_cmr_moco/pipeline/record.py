@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Final
 
 from monai_cmr_moco import __version__
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io.files import walk
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
-from monai_cmr_moco.study import StudyLocation
 
 FORMAT_VERSION: Final = 1
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Final
 from uuid import uuid4
 
-from monai_cmr_moco.digests import file_sha256
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.digests import file_sha256
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.staging import STATE_FOLDER, staged_file
 from monai_cmr_moco.pipeline.record import FORMAT_VERSION, Recipe, Record
 from monai_cmr_moco.pipeline.summary import Summary, summary_row
-from monai_cmr_moco.staging import STATE_FOLDER, staged_file
 
 RECORD: Final = "record.json"
 SHIFTS: Final = "shifts.csv"

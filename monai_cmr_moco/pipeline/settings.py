@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.io.choices import Choices
 
 METHODS: Final = ("joint", "ssd", "nmi")  # as in alignment, whose torch a parent of workers does without

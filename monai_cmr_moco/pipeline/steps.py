@@ -3,13 +3,14 @@
 import torch
 
 from monai_cmr_moco.alignment import align
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.study import Study, StudyLocation
+from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.io import read_study
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_and_label
-from monai_cmr_moco.study import VIEWS, Study, StudyLocation
 
 
 def resolve_device(name: str) -> torch.device:
@@ -28,7 +29,7 @@ def segmenter_for(settings: Settings) -> Segmenter:
     return Segmenter(settings.bundles, resolve_device(settings.device))
 
 
-def align_study(location: StudyLocation, settings: Settings) -> AlignedStudy:
+def align_study(location: StudyLocation, settings: Settings) -> Result:
     """Find a study's shifts, and write nothing."""
     study = read_study(location, settings.choices, use_labels=settings.use_labels)
     study, sections = select_and_label(study, segmenter_for(settings), settings.frames, settings.choices)
@@ -36,7 +37,7 @@ def align_study(location: StudyLocation, settings: Settings) -> AlignedStudy:
         correction = align(sections, settings.method, in_plane_only=settings.in_plane_only)
     except StudyError as error:  # the aligner knows no files
         raise StudyError(f"{str(error).removesuffix('.')} ({_sources(study)}).", error.cause) from None
-    return AlignedStudy(study, settings.frames, sections, correction)
+    return Result(study, settings.frames, sections, correction)
 
 
 def _sources(study: Study) -> str:

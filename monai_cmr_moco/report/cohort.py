@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.metrics.statistics import SIGNIFICANCE, Significance, paired_test
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.evaluation.statistics import SIGNIFICANCE, Significance, paired_test
 from monai_cmr_moco.report.rendering import render
 
 SMALLEST_GROUP: Final = 5

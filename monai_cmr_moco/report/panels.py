@@ -7,9 +7,9 @@ from typing import Final
 import numpy as np
 from PIL import Image
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.report.sheet import Sheet, long_axis, sheets_of
 
 SIZE: Final = 300
@@ -49,7 +49,7 @@ class PanelPair:
     after: Panel
 
 
-def panel_pairs(aligned: AlignedStudy) -> list[PanelPair]:
+def panel_pairs(aligned: Result) -> list[PanelPair]:
     """Each long-axis plane under the short-axis slices that cross it, then two cuts through the stack."""
     before = sheets_of(aligned)
     shifts = aligned.correction.shifts.cpu().numpy()

@@ -7,8 +7,8 @@ from unicodedata import combining, normalize
 
 from PIL import Image, ImageDraw, ImageFont
 
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.report.panels import (
     FLAGGED_COLOUR,
     LONG_AXIS_COLOUR,
@@ -27,7 +27,7 @@ _OVERSAMPLING = 2
 
 
 def write_picture(
-    aligned: AlignedStudy, path: Path, figures: Mapping[str, float] | None = None, pairs: list[PanelPair] | None = None
+    aligned: Result, path: Path, figures: Mapping[str, float] | None = None, pairs: list[PanelPair] | None = None
 ) -> None:
     """Write a PNG of each long-axis plane and two cuts through the stack, before above after.
 
@@ -43,7 +43,8 @@ def write_picture(
     }
     pairs = pairs or panel_pairs(aligned)
     width = _LEFT + len(pairs) * (SIZE + _GAP)
-    concerns = wrap(_printable("; ".join(aligned.concerns)), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
+    reasons = [aligned.describe(notice) for notice in aligned.notices if notice.needs_review]
+    concerns = wrap(_printable("; ".join(reasons)), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
     top = 74 + len(concerns) * _LINE
     picture = Image.new("RGB", (width, top + 2 * (SIZE + _GAP) + 30), _BACKGROUND)
     draw = ImageDraw.Draw(picture)

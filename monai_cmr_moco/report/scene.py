@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.report.sheet import long_axis, sheets_of
 
 if TYPE_CHECKING:
-    from monai_cmr_moco.metrics.shape_model import Mesh
+    from monai_cmr_moco.ventricle.shape_model import Mesh
 
 # Pieces are sorted by depth as wholes, so planes that cross must be cut finely.
 _PIECE_MM = 4.0
 
 
-def scene(aligned: AlignedStudy, mesh: "Mesh | None") -> dict[str, object]:
+def scene(aligned: Result, mesh: "Mesh | None") -> dict[str, object]:
     """What ``scene.js`` draws, in mm around the ventricle's centre, with z pointing to the base."""
     sheets = sheets_of(aligned)
     shifts = aligned.correction.shifts.cpu().numpy()

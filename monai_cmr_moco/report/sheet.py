@@ -9,10 +9,11 @@ from contourpy import contour_generator
 from numpy.typing import NDArray
 from PIL import Image
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, VIEWS, View
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.views import VIEWS, View
 
 _GREY_OF_LABEL = np.array([0, 170, 75], dtype=np.uint8)
 
@@ -82,7 +83,7 @@ class Sheet:
         return pool, wall
 
 
-def sheets_of(aligned: AlignedStudy) -> list[Sheet]:
+def sheets_of(aligned: Result) -> list[Sheet]:
     """Each plane at its original position, on the first of the frames that were aligned."""
     sections = dict(zip(aligned.study.planes, aligned.sections, strict=True))
     sheets = []

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io.writers import stray_label_files
 from monai_cmr_moco.io.writers.shifts import standard_errors
 from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, PanelPair, panel_pairs
@@ -20,7 +20,7 @@ from monai_cmr_moco.report.rendering import render
 from monai_cmr_moco.report.scene import scene
 
 if TYPE_CHECKING:
-    from monai_cmr_moco.metrics.shape_model import Mesh
+    from monai_cmr_moco.ventricle.shape_model import Mesh
 
 _WHY_UNMOVED = {"aligned": "", "no_ventricle": "it shows no ventricle", "no_crossing": "it crosses no other plane"}
 _SHORTEST_SCALE_MM = 5.0
@@ -45,7 +45,7 @@ class _Row:
 
 
 def write_report(
-    aligned: AlignedStudy,
+    aligned: Result,
     figures: Mapping[str, float],
     mesh: "Mesh | None",
     path: Path,
@@ -65,8 +65,8 @@ def write_report(
         "study.html",
         name=aligned.study.name,
         contents=_contents(aligned),
-        concerns=aligned.concerns,
-        notes=aligned.study.notes,
+        concerns=[aligned.describe(notice) for notice in aligned.notices if notice.needs_review],
+        notes=[aligned.describe(notice) for notice in aligned.notices if not notice.needs_review],
         cards=_cards(figures, rows),
         pairs=pairs or panel_pairs(aligned),
         scene=scene(aligned, mesh),
@@ -82,14 +82,14 @@ def write_report(
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _contents(aligned: AlignedStudy) -> str:
+def _contents(aligned: Result) -> str:
     study = aligned.study
     views = ", ".join(dict.fromkeys(plane.view for plane in study.planes if plane.view != "sa"))
     frames = ("frame " if len(aligned.frames) == 1 else "frames ") + ", ".join(map(str, aligned.frames))
     return f"{len(study.of_view('sa'))} short-axis slices with {views}, aligned on {frames}"
 
 
-def _rows(aligned: AlignedStudy) -> list[_Row]:
+def _rows(aligned: Result) -> list[_Row]:
     correction, errors = aligned.correction, np.nan_to_num(standard_errors(aligned))
     flagged = {position for concern in correction.concerns for position in concern.planes}
     rows = []

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import matching_frame
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM
 from monai_cmr_moco.segmentation.finding import SURE, Finding
 from monai_cmr_moco.segmentation.search import Search, in_stack_order, stack_normal
-from monai_cmr_moco.study import View, matching_frame
 
 _LEAST_CONFIDENCE = 0.7
 _USUAL_LONG_AXIS_MM2 = 2500  # an adult's ventricle covers more of a long-axis view, even in systole

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.network import STRIDE
 
 PIXEL_MM = 1.8
@@ -21,18 +21,18 @@ MAX_FIELD_OF_VIEW_MM = 1500
 REFERENCE_DIRECTION = np.array([0.8317, 0.4793, 0.2803])
 
 
-def affine_of(image: PlaneImage) -> Floats:
+def affine_of(image: Section) -> Floats:
     return image.affine.cpu().numpy()
 
 
-def _regridded(image: PlaneImage, pixels: Tensor, axes: Floats, origin: Floats) -> PlaneImage:
+def _regridded(image: Section, pixels: Tensor, axes: Floats, origin: Floats) -> Section:
     """``pixels`` on a grid whose ``axes`` (2, 2; columns) and ``origin`` (2,) are given in the image's pixels."""
     change = np.eye(4)
     change[:2, :2], change[:2, 3] = axes, origin
-    return PlaneImage(image.view, image.affine.new_tensor(affine_of(image) @ change), pixels)
+    return Section.of_image(image.view, image.affine.new_tensor(affine_of(image) @ change), pixels)
 
 
-def reorient(image: PlaneImage) -> PlaneImage:
+def reorient(image: Section) -> Section:
     """The same pixels, in the one of their eight storage orders that the plane's place in the world singles out."""
     along = REFERENCE_DIRECTION @ geometry.unit(affine_of(image)[:3, :2].T).T
     backwards = along < 0
@@ -44,7 +44,7 @@ def reorient(image: PlaneImage) -> PlaneImage:
     return _regridded(image, pixels.contiguous(), axes, origin)
 
 
-def resample(image: PlaneImage, pixel_mm: float = PIXEL_MM) -> PlaneImage:
+def resample(image: Section, pixel_mm: float = PIXEL_MM) -> Section:
     """The same field of view in pixels of about ``pixel_mm``. Pixels within 3% of that are spared the blur."""
     shape, spacing = np.array(image.pixels.shape[1:]), geometry.pixel_spacing(affine_of(image))
     if (shape * spacing).max() > MAX_FIELD_OF_VIEW_MM:
@@ -81,10 +81,10 @@ def _shows_structure(pixels: Tensor) -> Tensor:
     return torch.minimum(down, across) > 0.15 * points.square().mean((1, 2))
 
 
-def standardize(image: PlaneImage) -> PlaneImage:
+def standardize(image: Section) -> Section:
     """The image reoriented, resampled to 1.8 mm and scaled to 0–1."""
-    image = resample(reorient(replace(image, pixels=image.pixels.float())))
-    return replace(image, pixels=scale_intensity(image.pixels))
+    image = resample(reorient(replace(image, image=image.pixels.float())))
+    return replace(image, image=scale_intensity(image.pixels))
 
 
 def pad_widths(length: int, size: int = CANVAS_SIZE, multiple: int = STRIDE) -> tuple[int, int]:
@@ -93,7 +93,7 @@ def pad_widths(length: int, size: int = CANVAS_SIZE, multiple: int = STRIDE) -> 
     return extra // 2, extra - extra // 2
 
 
-def zero_pad(image: PlaneImage) -> PlaneImage:
+def zero_pad(image: Section) -> Section:
     """The image centred in at least 224×224 pixels. Nothing is ever cut off."""
     first, second = (pad_widths(length) for length in image.pixels.shape[1:])
     pixels = functional.pad(image.pixels, (*second, *first))

@@ -9,10 +9,10 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import affine_of, pixel_map
 from monai_cmr_moco.segmentation.window import Window
-from monai_cmr_moco.study import BACKGROUND, BLOOD_POOL
 
 _FEWEST_PIXELS = 6
 SURE = 0.9
@@ -80,7 +80,7 @@ def _best_region(logits: Tensor, labels: NDArray, chances: NDArray, window: Wind
     )
 
 
-def paint(findings: list[Finding | None], canvas: PlaneImage, image: PlaneImage) -> Tensor:
+def paint(findings: list[Finding | None], canvas: Section, image: Section) -> Tensor:
     """The labels (frames, X, Y) of a canvas's findings, one per frame, on the grid of the image it was made from.
 
     The logits are interpolated, not the labels, so that contours are as fine as the image's own pixels.

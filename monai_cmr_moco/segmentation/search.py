@@ -12,9 +12,9 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import affine_of
 from monai_cmr_moco.segmentation.finding import SURE, Finding
 from monai_cmr_moco.segmentation.network import STRIDE
@@ -35,7 +35,7 @@ _SCOUTED_AT = (0.5, 0.3, 0.7)  # the places in a stack to look at, until one sho
 class Search:
     """The search of one canvas: where the network looks, and what it has found in each frame so far."""
 
-    canvas: PlaneImage
+    canvas: Section
     findings: list[Finding | None] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -7,17 +7,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.segmentation.anatomy import remove_false_ventricles
 from monai_cmr_moco.segmentation.canvas import standardize, zero_pad
 from monai_cmr_moco.segmentation.finding import paint
 from monai_cmr_moco.segmentation.runner import Runner
 from monai_cmr_moco.segmentation.search import Search, search_stacks
 from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, file_hash, find_bundles, load_network
-from monai_cmr_moco.study import VIEWS, View
 
 
-def search_studies(runner_of: Callable[[View], Runner], studies: Sequence[Sequence[PlaneImage]]) -> list[list[Search]]:
+def search_studies(runner_of: Callable[[View], Runner], studies: Sequence[Sequence[Section]]) -> list[list[Search]]:
     """The ventricle in each frame of each study's canvases: standardised and padded images."""
     searches = [[Search(canvas) for canvas in canvases] for canvases in studies]
     for view in VIEWS:
@@ -40,7 +40,7 @@ class Segmenter:
         device: Where the networks run.
 
     Example:
-        >>> labels = Segmenter().segment([PlaneImage("4ch", affine, pixels)])  # doctest: +SKIP
+        >>> labels = Segmenter().segment([Section.of_image("4ch", affine, pixels)])  # doctest: +SKIP
     """
 
     def __init__(self, bundles: Path | None = None, device: str | torch.device = "cpu") -> None:
@@ -52,12 +52,12 @@ class Segmenter:
         """The SHA-256 of each view's weights."""
         return {view: file_hash(bundle / WEIGHTS_FILE) for view, bundle in self._bundles.items()}
 
-    def segment(self, images: Sequence[PlaneImage]) -> list[Tensor]:
+    def segment(self, images: Sequence[Section]) -> list[Tensor]:
         """Labels (frames, X, Y) as uint8 for the planes of one study, on each image's grid and device."""
         return self.segment_studies([images])[0]
 
     @torch.no_grad()
-    def segment_studies(self, studies: Sequence[Sequence[PlaneImage]]) -> list[list[Tensor]]:
+    def segment_studies(self, studies: Sequence[Sequence[Section]]) -> list[list[Tensor]]:
         """As ``segment`` for each study, with the networks' batches filled from all of them."""
         canvases = [[self._canvas(image) for image in images] for images in studies]
         return [
@@ -65,8 +65,8 @@ class Segmenter:
             for searches, images in zip(search_studies(self._runner, canvases), studies, strict=True)
         ]
 
-    def _canvas(self, image: PlaneImage) -> PlaneImage:
-        return zero_pad(standardize(PlaneImage(image.view, image.affine.cpu(), image.pixels.to(self.device))))
+    def _canvas(self, image: Section) -> Section:
+        return zero_pad(standardize(Section.of_image(image.view, image.affine.cpu(), image.pixels.to(self.device))))
 
     def _runner(self, view: View) -> Runner:
         bundle = self._bundles[view]

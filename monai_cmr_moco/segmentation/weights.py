@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 
-from monai_cmr_moco.digests import file_sha256
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.digests import file_sha256
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.views import VIEWS, View, image_name
 from monai_cmr_moco.segmentation.network import FCN
-from monai_cmr_moco.study import VIEWS, View, image_name
 
 WEIGHTS_FORMAT = 1
 WEIGHTS_FILE = Path("models", "model.pt")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.segmentation.network import STRIDE
 
 

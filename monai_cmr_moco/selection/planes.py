@@ -6,19 +6,19 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import views
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import NO_CHOICES, Choices
 from monai_cmr_moco.io.exams import PARALLEL_DEGREES, SAME_SLICE_MM
 from monai_cmr_moco.io.reading import check_views
-from monai_cmr_moco.section import Section
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection.remarks import with_remarks
 from monai_cmr_moco.selection.repeats import drop_repeats
 from monai_cmr_moco.selection.sections import check_labelled, label_sections
 from monai_cmr_moco.selection.ventricle import Ventricle
-from monai_cmr_moco.study import Study
 
 # Offsets from the ventricle's axis in radii of its cavity. Between them, a plane's own labels decide.
 _THROUGH_THE_AXIS: Final = 0.5
@@ -73,7 +73,7 @@ def _select(study: Study, segmenter: Segmenter, choices: Choices) -> tuple[Study
         study,
         planes=tuple(plane.as_plane() for plane in kept),
         left_out=tuple(found.left_out),
-        notes=(*study.notes, *found.notes),
+        notices=(*study.notices, *found.notices),
     )
     is_unchanged = [(plane.view, plane.order) for plane in kept] == [(plane.view, plane.order) for plane in planes]
     return with_remarks(selected), list(sections.values()) if is_unchanged else None

@@ -5,12 +5,12 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
 from monai_cmr_moco.alignment import intersect
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.exams import PARALLEL_DEGREES, SAME_SLICE_MM, is_same_plane
 from monai_cmr_moco.io.views import SAME_VIEW_DEGREES, angle_between
-from monai_cmr_moco.section import Section
 from monai_cmr_moco.selection.ventricle import Ventricle
 
 _REPLANNED_MM: Final = 5

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.io.labels import LabelCine
-from monai_cmr_moco.section import PlaneImage, Section
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.study import VIEWS, Study
 
 
 def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | None) -> list[Section]:
@@ -17,7 +18,7 @@ def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | N
     device = segmenter.device
     affines = [torch.tensor(plane.affine, dtype=torch.float64, device=device) for plane in study.planes]
     images = {
-        plane: PlaneImage(
+        plane: Section.of_image(
             plane.view, affine, _tensor(plane.cine.read(study.frames_of(plane, frames)), np.float32, device)
         )
         for plane, affine in zip(study.planes, affines, strict=True)

@@ -6,10 +6,10 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
 
 _SMALLEST_CAVITY_MM2: Final = 50
 _CLEAR_LEAD_MM: Final = 2

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import VIEWS, image_name, label_name
 from monai_cmr_moco.io.writers.shifts import write_shifts
 from monai_cmr_moco.io.writers.views import write_view
 from monai_cmr_moco.simulation.motion import known_correction
-from monai_cmr_moco.study import VIEWS, ArrayCine, Cine, Plane, Study, image_name, label_name
 
 TRUTH_FILE: Final = "truth.csv"
 
@@ -28,7 +30,7 @@ def write_study(study: Study, folder: Path, images: bool = True, labels: bool = 
 
 def write_truth(study: Study, shifts: Floats, folder: Path) -> None:
     """Write the true correction (planes, 3) of the study."""
-    write_shifts(AlignedStudy(study, (0,), (), known_correction(shifts)), folder / TRUTH_FILE)
+    write_shifts(Result(study, (0,), (), known_correction(shifts)), folder / TRUTH_FILE)
 
 
 def _write_frames(sources: Sequence[tuple[Plane, Cine]], folder: Path, stem: str) -> None:

@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, paint, tube
 from monai_cmr_moco.simulation.ventricle import OUTFLOW_DEGREES, Disease, Ventricle, around
 

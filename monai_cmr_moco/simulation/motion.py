@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from monai_cmr_moco.correction import Correction, PlaneStatus
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats, translated, unit
-from monai_cmr_moco.study import Study, View
+from monai_cmr_moco.core.correction import Correction, PlaneStatus
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats, translated, unit
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import View
 
 # Breathing in moves the heart 4.9 mm caudally and 1.3 mm anteriorly (Shechter et al. 2004).
 _USUAL_DIRECTION: Final = (0.0, 1.3, -4.9)

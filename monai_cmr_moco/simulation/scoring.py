@@ -6,13 +6,13 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift
-from monai_cmr_moco.section import Section
 from monai_cmr_moco.simulation.motion import onto_planes
-from monai_cmr_moco.study import BLOOD_POOL
 
 _MIN_CAVITY_MM2: Final = 100
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats, unit
+from monai_cmr_moco.core.geometry import Floats, unit
 
 Triple = Sequence[float | np.floating | Floats] | Floats
 

@@ -6,13 +6,14 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats, unit
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats, unit
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.simulation.heart import Heart
 from monai_cmr_moco.simulation.solids import Ripple
 from monai_cmr_moco.simulation.thorax import Thorax
 from monai_cmr_moco.simulation.ventricle import OUTFLOW_DEGREES, Disease, around
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, View
 
 _TO_APEX: Final = (-0.58, 0.57, -0.56)  # left, anterior and inferior
 _VIEW_DEGREES: Final = {"2ch": 90.0, "3ch": OUTFLOW_DEGREES, "4ch": -30.0}

@@ -9,17 +9,19 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import VIEWS, View, image_name
 from monai_cmr_moco.simulation.files import write_study, write_truth
 from monai_cmr_moco.simulation.motion import Breathing, known_correction
 from monai_cmr_moco.simulation.scoring import ShiftErrors, shift_errors, shows_ventricle
 from monai_cmr_moco.simulation.subject import Acquisition, Subject
 from monai_cmr_moco.simulation.ventricle import DISEASES, Disease
-from monai_cmr_moco.study import VIEWS, ArrayCine, Cine, Plane, Study, View, image_name
 
 _HEARTBEAT_MS: Final = 1000
 _MAX_PIXELS: Final = 500_000_000
@@ -62,10 +64,10 @@ class SimulatedStudy:
             for plane in self.study.planes
         ]
 
-    def aligned(self, frames: Sequence[int] = (0,)) -> AlignedStudy:
+    def aligned(self, frames: Sequence[int] = (0,)) -> Result:
         """The study with its true correction."""
         correction = replace(known_correction(self.shifts), covariances=None)
-        return AlignedStudy(self.study, tuple(frames), self.sections(frames), correction)
+        return Result(self.study, tuple(frames), self.sections(frames), correction)
 
     def write(self, folder: Path, images: bool = True, labels: bool = False, truth: bool = False) -> Path:
         """Write ``sa.nii.gz``, ``lv_sa.nii.gz``, ``truth.csv`` and so on; labels always if there are no images."""

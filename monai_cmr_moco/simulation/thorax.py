@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, paint, tube
 
 _DIAPHRAGM_GAIN: Final = 1.6  # its displacement over the heart's

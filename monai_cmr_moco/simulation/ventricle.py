@@ -9,7 +9,7 @@ from typing import Final, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.simulation.solids import Ripple, blob, ellipsoid, tube
 
 Disease = Literal["hypertrophy", "dilatation", "aneurysm"]

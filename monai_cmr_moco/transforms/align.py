@@ -10,9 +10,9 @@ from monai.utils import TransformBackends
 from torch import Tensor
 
 from monai_cmr_moco.alignment import Method, align
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import View, plane_name
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import View, plane_name
 from monai_cmr_moco.transforms.channels import Frames, is_one_hot, label_map, pick_frames, ventricle_labels
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform, views_of
 from monai_cmr_moco.transforms.planes import Slices, name_inputs

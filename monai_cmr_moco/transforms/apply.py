@@ -10,8 +10,8 @@ from monai.transforms import InvertibleTransform
 from monai.utils import MetaKeys, TraceKeys, TransformBackends, ensure_tuple_rep
 from torch import Tensor
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.io.writers.resampling import shift_image, shift_labels
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.resampling import shift_image, shift_labels
 from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.channels import has_background, is_one_hot, looks_like_labels
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform

@@ -7,9 +7,10 @@ import torch
 from monai.data import MetaTensor
 from torch import Tensor
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.io.labels import holds_labels
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, matching_frame
 
 Frames = Sequence[int] | Literal["all"] | None
 

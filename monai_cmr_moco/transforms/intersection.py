@@ -11,8 +11,8 @@ from monai.utils import TransformBackends
 from torch import Tensor
 
 from monai_cmr_moco.alignment import intersect
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.transforms.channels import is_one_hot, label_map
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices, name_inputs

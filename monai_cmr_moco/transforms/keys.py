@@ -10,8 +10,8 @@ from monai.transforms import MapTransform
 from monai.utils import ensure_tuple
 from torch import Tensor
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.study import VIEWS, View, image_name, label_name
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.views import VIEWS, View, image_name, label_name
 
 IMAGE_KEYS: Final = tuple(image_name(view) for view in VIEWS)
 LABEL_KEYS: Final = tuple(label_name(view) for view in VIEWS)

@@ -12,12 +12,14 @@ from monai.transforms import MapTransform, Transform
 from monai.utils import MetaKeys, SpaceKeys
 from numpy.typing import NDArray
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats, stack_affine
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats, stack_affine
+from monai_cmr_moco.core.plane import Cine, Plane
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import VIEWS, View, image_name, label_name
 from monai_cmr_moco.io import Choices, find_studies, read_study
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
-from monai_cmr_moco.study import VIEWS, Cine, Plane, Study, View, image_name, label_name
 from monai_cmr_moco.transforms.channels import CHOSEN_FRAMES
 from monai_cmr_moco.transforms.keys import VIEW
 

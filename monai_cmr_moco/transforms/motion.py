@@ -11,8 +11,8 @@ from monai.transforms import InvertibleTransform, RandomizableTransform
 from monai.utils import ensure_tuple_rep
 from torch import Tensor
 
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.simulation.motion import Breathing
-from monai_cmr_moco.study import VIEWS, View
 from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.apply import ApplyShifts
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform, views_of

@@ -10,7 +10,7 @@ from monai.data import MetaTensor
 from monai.utils import MetaKeys, SpaceKeys, TraceKeys
 from torch import Tensor
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 _MAX_BLEND: Final = 0.05  # the share of a neighbouring slice that rounding in headers can account for
 _MIN_SLICE_TO_PIXEL: Final = 1.2

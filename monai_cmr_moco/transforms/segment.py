@@ -12,9 +12,9 @@ from monai.transforms import Transform
 from monai.utils import TransformBackends
 from torch import Tensor
 
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.study import View
 from monai_cmr_moco.transforms.channels import CHOSEN_FRAMES, Frames, pick_frames
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, VIEW, StudyMapTransform, views_of
 from monai_cmr_moco.transforms.planes import Slices, name_inputs
@@ -62,7 +62,9 @@ class SegmentLV(Transform):
         planes = []
         for name, stack, view in zip(images, stacks, known, strict=True):
             pixels = stack.pixels[:, pick_frames(stack.source, self.frames, frame_count, name)].float()
-            planes += [PlaneImage(view, *plane) for plane in zip(stack.affines.to(pixels.device), pixels, strict=True)]
+            planes += [
+                Section.of_image(view, *plane) for plane in zip(stack.affines.to(pixels.device), pixels, strict=True)
+            ]
         found = iter(Segmenter(self.bundles, self.device or planes[0].pixels.device).segment(planes))
         labels = [stack.with_pixels([next(found) for _ in stack.numbers]) for stack in stacks]
         for label, view in zip(labels, known, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.simulation import simulate_study
 
 

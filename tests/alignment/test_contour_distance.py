@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from tests.alignment.cases import ball_section, cropped, flipped, normal, refined, study, transposed
 
 SLICE, VIEW = ball_section("sa", (0.2, 0.1, 1)), ball_section("4ch", (1, 0.4, -0.1))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monai_cmr_moco.alignment import METHODS, align, align_studies
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
 from tests.alignment.cases import cropped, flipped, mean_error, normal, refined, study, transposed, with_plane
 
 BY_LABELS = pytest.mark.parametrize("method", ["joint", "ssd"])

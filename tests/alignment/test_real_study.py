@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.accuracy import END_DIASTOLE, END_SYSTOLE, HELD_OUT, RealStudy, return_errors
 from monai_cmr_moco.alignment import METHODS, align
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monai_cmr_moco.bundle.cases import Case, ReadCase, split_by_subject, subjects_of
 from monai_cmr_moco.bundle.convention import Convention
 from monai_cmr_moco.bundle.labelled_data import find_cases
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from tests.bundles.running import voxels
 
 

@@ -9,9 +9,9 @@ import torch
 
 from monai_cmr_moco.bundle.evaluation.scores import score_case
 from monai_cmr_moco.bundle.source.shipped import RELEASES
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.segmentation.weights import bundle_name
-from monai_cmr_moco.study import VIEWS
 from tests.bundles.running import refused, rows, run, voxels
 
 

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from monai_cmr_moco import MocoError, correct
 from monai_cmr_moco.cohort.planning import take_shard
 from monai_cmr_moco.cohort.workers import WorkerPool
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.pipeline import job
 from monai_cmr_moco.pipeline.results import Results
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.study import StudyLocation
 from tests.cohort.conftest import BROKEN, tables
 
 

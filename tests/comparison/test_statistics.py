@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from monai_cmr_moco.metrics.statistics import paired_test, unpaired_test
+from monai_cmr_moco.evaluation.statistics import paired_test, unpaired_test
 
 NORMAL = stats.norm.ppf(np.linspace(0.02, 0.98, 30))
 SKEWED = np.exp(2 * NORMAL)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pydicom
 import pytest
 
-from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.simulation import simulate_study
 from tests.reading.exports import as_dicom, by_series, write_dicom
 from tests.reading.results import aligned
@@ -15,7 +15,7 @@ class Exam:
     """A clean DICOM study, to rewrite, and its result."""
 
     pickled: bytes
-    result: AlignedStudy
+    result: Result
 
     @classmethod
     def of(cls, images, folder):

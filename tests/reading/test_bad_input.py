@@ -9,7 +9,7 @@ import pytest
 import SimpleITK
 from pydicom import uid
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io import limits
 from tests.reading.exports import changed, enhanced, flat, new_series, write_dicom, zipped
 from tests.reading.results import aligned, read, reasons

@@ -10,8 +10,8 @@ import SimpleITK
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
 from tests.reading.exports import LPS, changed, enhanced, item, set_pixels, write_dicom
 from tests.reading.results import read
 

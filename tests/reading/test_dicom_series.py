@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from tests.reading.exports import changed, decimals, enhanced, flat, item, new_series, write_dicom
 from tests.reading.results import read, reasons
 

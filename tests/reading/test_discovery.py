@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.staging import STATE_FOLDER
 from monai_cmr_moco.io import find_studies, read_study
-from monai_cmr_moco.staging import STATE_FOLDER
 from tests.reading.exports import as_volume, changed, flat, new_series, write_dicom, write_nifti, zipped
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import binary_erosion
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.simulation import simulate_study
 from tests.reading.exports import LPS
 from tests.reading.results import aligned, read, reasons

@@ -4,9 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.study import VIEWS, image_name
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.views import VIEWS, image_name
 from tests.reading.exports import as_dicom, as_volume, write_dicom, write_nifti, zipped
 from tests.reading.results import aligned, assert_same_shifts, read, reasons
 

@@ -8,8 +8,8 @@ import pytest
 import SimpleITK
 from pydicom import uid
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.study import VIEWS, image_name
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.views import VIEWS, image_name
 from tests.reading.exports import as_volume, by_series, changed, flat, new_series, write_dicom, write_nifti, zipped
 from tests.reading.results import aligned, assert_same_shifts, located, read, reasons
 

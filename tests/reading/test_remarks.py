@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.writers.dicom import DERIVATION
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
@@ -16,6 +16,10 @@ DERIVED = {"ImageType": ["DERIVED", "PRIMARY", "M"]}
 
 def notable(study):
     return {item.source for item in study.left_out if item.notable}
+
+
+def noticed(study, severity):
+    return tuple(notice.reason for notice in study.notices if notice.severity == severity)
 
 
 def selected(images, folder):
@@ -48,7 +52,7 @@ def test_routine_exclusions_are_quiet(series, tmp_path):
     ]
     study = selected(flat(series) + others, tmp_path)
     assert sources(study) == CLEAN
-    assert (notable(study), study.notes, study.doubts) == (set(), (), ())
+    assert (notable(study), noticed(study, "note"), noticed(study, "review")) == (set(), (), ())
 
 
 def test_a_repeated_slice_is_notable(series, tmp_path):
@@ -84,21 +88,21 @@ def test_a_slice_lost_from_the_stack_is_a_doubt(series, position, fault, tmp_pat
         changed(series[position], FrameOfReferenceUID="2.25.77")
     source, study = f"series {position + 1}", read(write_dicom(flat(series), tmp_path))
     assert notable(study) == {source}
-    assert study.doubts == (f"the stack lacks a slice where {source} lies, which --keep would use",)
+    assert noticed(study, "review") == (f"the stack lacks a slice where {source} lies, which --keep would use",)
     kept = read(tmp_path, keep=(source,))
-    assert (sources(kept), kept.doubts) == (CLEAN, ())
+    assert (sources(kept), noticed(kept, "review")) == (CLEAN, ())
 
 
 def test_views_at_another_heart_rate_are_notable(series, tmp_path):
     changed(flat(series[7:]), NominalInterval=550)
     study = read(write_dicom(flat(series), tmp_path))
-    assert (notable(study), study.doubts) == ({"series 8", "series 9"}, ())
+    assert (notable(study), noticed(study, "review")) == ({"series 8", "series 9"}, ())
 
 
 def test_a_second_complete_exam_is_a_doubt(series, tmp_path):
     second = [new_series(images, 20 + n, StudyInstanceUID="2.25.99") for n, images in enumerate(series)]
     study = read(write_dicom(flat(series + second), tmp_path, lambda n, _: f"{n}.dcm"))
-    (doubt,), (note,) = study.doubts, study.notes
+    (doubt,), (note,) = noticed(study, "review"), noticed(study, "note")
     assert doubt.startswith("a second complete exam (from series 20)")
     assert note.startswith("left out series 20 and 8 others")
 
@@ -109,11 +113,11 @@ def test_a_slice_through_the_valve_is_no_part_of_the_stack(series, tmp_path):
         set_pixels(image, np.zeros_like(image.pixel_array))
     study = selected(flat(series) + valve + next_slice, tmp_path)
     assert sources(study) == CLEAN | {"series 21"}
-    assert (notable(study), study.notes) == ({"series 20"}, ())
+    assert (notable(study), noticed(study, "note")) == ({"series 20"}, ())
 
 
 def test_an_uneven_stack_is_noted(series, tmp_path):
-    (note,) = selected(flat(series[:2] + series[3:]), tmp_path).notes
+    (note,) = noticed(selected(flat(series[:2] + series[3:]), tmp_path), "note")
     assert "no even stack" in note
 
 
@@ -126,8 +130,13 @@ def test_trigger_times_keep_a_stack_whole(series, kept, is_late, states_count, t
     series[1] = series[1][kept]
     study = selected(changed(flat(series), CardiacNumberOfImages=18 if states_count else None), tmp_path)
     assert {plane.frame_count for plane in study.planes} == {18}
-    assert study.notes == (f"series 3 lacks {18 - len(series[1])} of its 18 frames, for which neighbours stand in",)
-    assert study.doubts == ("series 3 starts 150 ms after the other planes, so it lacks end-diastole",) * is_late
+    assert noticed(study, "note") == (
+        f"series 3 lacks {18 - len(series[1])} of its 18 frames, for which neighbours stand in",
+    )
+    assert (
+        noticed(study, "review")
+        == ("series 3 starts 150 ms after the other planes, so it lacks end-diastole",) * is_late
+    )
 
 
 def test_a_cine_without_a_position_is_left_out_only_if_it_is_not_needed(series, tmp_path):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io import views
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.section import PlaneImage
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_and_label, select_planes
 from monai_cmr_moco.simulation import simulate_study
@@ -48,7 +48,7 @@ def test_the_real_study_has_six_slices_and_three_views(siemens):
     study, sections = select_and_label(siemens, Segmenter())
     assert chosen(study) == SIEMENS
     assert [reason[:18] for reason in reasons(study).values()] == ["a right-heart view"] * 2
-    images = [PlaneImage(section.view, section.affine, section.image) for section in sections]
+    images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
     assert all(map(torch.equal, Segmenter().segment(images), (section.labels for section in sections)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.labels import holds_labels
 from monai_cmr_moco.io.writers import apply_shifts, write_shifts, write_user_labels
 from monai_cmr_moco.pipeline.settings import Settings
@@ -66,8 +66,8 @@ def test_a_cine_is_aligned_at_the_frame_that_its_ed_image_shows(write, stills, u
     assert_same_shifts(late, usual)
     assert all(a.labels.equal(b.labels) for a, b in zip(late.sections, usual.sections, strict=True))
     assert late.study.frames_of(late.study.planes[-1], [0, 2]) == [3, 0]
-    assert "frame 3 of 001_SA_CINE.nii.gz" in late.study.notes[0]
-    assert not usual.study.notes
+    assert "frame 3 of 001_SA_CINE.nii.gz" in late.study.notices[0].reason
+    assert not usual.study.notices
 
 
 def test_labels_of_a_later_frame_only_suggest_that_frame(write, tmp_path):

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from monai_cmr_moco.correction import Concern
-from monai_cmr_moco.metrics.shape_model import ShapeModel, fit_shape_model
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.report import write_picture, write_report
 from monai_cmr_moco.report.panels import FLAGGED_COLOUR, LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, panel_pairs
 from monai_cmr_moco.simulation import simulate_study
-from monai_cmr_moco.study import LeftOut
+from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
 from tests.report.browser import rendered
 
 FIGURES = {"mcd_before_mm": 2.345, "mcd_after_mm": 0.5, "ssm_dice_before": float("nan")}
@@ -46,7 +46,7 @@ def doubtful(aligned):
     study = replace(aligned.study, name=MARKUP, left_out=(LeftOut(MARKUP, "a localiser"),))
     correction = replace(
         aligned.correction,
-        concerns=(Concern("the views disagree on the ventricle", (4,)),),
+        notices=(Notice("review", "views_disagree", "the views disagree on the ventricle", (4,)),),
         statuses=("no_ventricle", *aligned.correction.statuses[1:]),
     )
     return replace(aligned, study=study, correction=correction)
@@ -122,7 +122,13 @@ def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path)
 
 
 def test_the_report_shows_the_readers_notes_and_doubts(aligned, tmp_path):
-    study = replace(aligned.study, notes=("a frame is missing",), doubts=("a slice is missing",))
+    study = replace(
+        aligned.study,
+        notices=(
+            Notice("note", "missing_frames", "a frame is missing"),
+            Notice("review", "missing_slice", "a slice is missing"),
+        ),
+    )
     write_report(replace(aligned, study=study), FIGURES, None, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(text in page for text in (">Needs review<", "a frame is missing", "a slice is missing"))

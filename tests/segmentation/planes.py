@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.simulation import simulate_study
 
 
@@ -13,7 +13,9 @@ from monai_cmr_moco.simulation import simulate_study
 def simulated(seed=0, frames=1, **options):
     """The images of a study with oblique planes, and their true labels."""
     sections = simulate_study(seed, frames=frames, **options).sections(range(frames))
-    return [PlaneImage(each.view, each.affine, each.image) for each in sections], [each.labels for each in sections]
+    return [Section.of_image(each.view, each.affine, each.image) for each in sections], [
+        each.labels for each in sections
+    ]
 
 
 def restored(pixels, flips, transposed):
@@ -28,7 +30,7 @@ def stored(image, flips, transposed):
         affine[:, 3] += (image.pixels.shape[1 + axis] - 1) * affine[:, axis]
         affine[:, axis] *= -1
     affine = affine[:, [1, 0, 2, 3]] if transposed else affine
-    return PlaneImage(image.view, affine, restored(image.pixels, flips, transposed))
+    return Section.of_image(image.view, affine, restored(image.pixels, flips, transposed))
 
 
 def moved(image, shift):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.anatomy import remove_false_ventricles
 from monai_cmr_moco.segmentation.finding import Finding
 from monai_cmr_moco.segmentation.search import Search
@@ -20,7 +20,7 @@ RADII = {0: 32, 10: 33, 20: 32, 30: 31, 40: 28, 50: 24, 60: 18, 70: 10}
 def searched(view, affine, mask, confidence):
     points = np.argwhere(mask)
     finding = Finding(Window(0, 0, 0, 0), torch.empty(0), points, len(points) // 2, confidence) if len(points) else None
-    return Search(PlaneImage(view, torch.tensor(POSE @ affine), torch.ones(1, 112, 112)), [finding])
+    return Search(Section.of_image(view, torch.tensor(POSE @ affine), torch.ones(1, 112, 112)), [finding])
 
 
 def ring(height, radius, aside=0, confidence=0.96):

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import reorient, resample, scale_intensity, zero_pad
 from tests.segmentation.planes import stored
 
@@ -25,7 +25,7 @@ def ramps(draw):
     spacing = [draw(st.floats(1.0, 3.0)), draw(st.floats(1.0, 3.0)), 8]
     affine[:3, :3] = Rotation.random(random_state=draw(st.integers(0, 999))).as_matrix() * spacing
     affine[:3, 3] = 11, -40, 23
-    return PlaneImage("sa", torch.tensor(affine), world_ramp(affine, (draw(st.integers(30, 70)), 41)))
+    return Section.of_image("sa", torch.tensor(affine), world_ramp(affine, (draw(st.integers(30, 70)), 41)))
 
 
 @given(ramps())
@@ -55,4 +55,4 @@ def test_each_frame_is_scaled_between_its_own_percentiles():
 
 def test_an_impossible_field_of_view_is_refused():
     with pytest.raises(StudyError, match="12800 mm wide"):
-        resample(PlaneImage("sa", torch.diag(torch.tensor([50.0, 50, 8, 1])).double(), torch.zeros(1, 256, 256)))
+        resample(Section.of_image("sa", torch.diag(torch.tensor([50.0, 50, 8, 1])).double(), torch.zeros(1, 256, 256)))

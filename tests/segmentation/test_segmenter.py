@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from monai_cmr_moco import geometry
 from monai_cmr_moco.bundle.evaluation.scores import dice
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation import Segmenter, runner, search, segmenter
 from tests.segmentation.planes import moved, restored, simulated, stored
 
@@ -23,7 +23,7 @@ def real_planes(path, view):
     file = nibabel.load(path)
     pixels = torch.tensor(file.get_fdata()).float().permute(2, 0, 1)
     affines = [torch.tensor(geometry.slice_affine(file.affine, index)) for index in range(len(pixels))]
-    return [PlaneImage(view, affine, plane[None]) for affine, plane in zip(affines, pixels, strict=True)]
+    return [Section.of_image(view, affine, plane[None]) for affine, plane in zip(affines, pixels, strict=True)]
 
 
 @pytest.mark.parametrize("options", [{}, {"shape": (300, 150), "spacing": (0.8, 1.5)}])
@@ -65,13 +65,13 @@ def test_planes_that_are_far_off_keep_their_labels(axis, distance):
 def test_a_heart_at_the_edge_of_a_large_image_is_whole(corner):
     images, truths = simulated()
     widths = (corner[1], 200 - corner[1], corner[0], 170 - corner[0])
-    labels = segment([replace(image, pixels=functional.pad(image.pixels, widths)) for image in images])
+    labels = segment([replace(image, image=functional.pad(image.pixels, widths)) for image in images])
     assert dice([functional.pad(truth, widths) for truth in truths], labels, 1) > 0.93
 
 
 def test_a_heart_that_leaves_the_window_is_found_whole():
     images, truths = simulated(shape=(176, 176), views=("sa",))
-    cine = [replace(image, pixels=torch.cat([image.pixels, image.pixels.roll(30, 1)])) for image in images]
+    cine = [replace(image, image=torch.cat([image.pixels, image.pixels.roll(30, 1)])) for image in images]
     labels = segment(cine)
     assert dice([truth.roll(30, 1) for truth in truths], [each[1:] for each in labels], 1) > 0.93
 
@@ -98,7 +98,7 @@ def test_a_long_axis_window_that_cuts_the_heart_follows_it_without_a_look_at_the
 def test_a_slice_with_a_wrong_position_is_found_whole():
     images, truths = simulated(shape=(176, 176), views=("sa",))
     labels = segment(
-        [replace(each, pixels=each.pixels.roll(55, 2)) if n == 3 else each for n, each in enumerate(images)]
+        [replace(each, image=each.pixels.roll(55, 2)) if n == 3 else each for n, each in enumerate(images)]
     )
     assert dice([truths[3].roll(55, 2)], [labels[3]], 1) > 0.93
 
@@ -115,7 +115,7 @@ def test_corrupt_slices_show_no_ventricle_and_spare_the_others(kind):
         return torch.full(shape, {"zeros": 0, "constant": 300, "nan": torch.nan}[kind])
 
     broken = (4, 5, 11)
-    labels = segment([replace(image, pixels=corrupt()) if n in broken else image for n, image in enumerate(images)])
+    labels = segment([replace(image, image=corrupt()) if n in broken else image for n, image in enumerate(images)])
     assert not any(labels[index].any() for index in broken)
     expected = [torch.zeros_like(each) if index in broken else each for index, each in enumerate(segment(images))]
     assert dice(expected, labels, 1) > 0.98
@@ -125,7 +125,7 @@ def test_a_frame_a_view_and_a_study_get_the_same_labels_alone_as_in_company():
     images, truths = simulated(frames=3)
     labels = segment(images)
     assert dice(truths, labels, 1) > 0.92
-    assert same(segment([replace(image, pixels=image.pixels[:1]) for image in images]), [each[:1] for each in labels])
+    assert same(segment([replace(image, image=image.pixels[:1]) for image in images]), [each[:1] for each in labels])
     assert same(segment(images[-1:]), labels[-1:])
     together = Segmenter().segment_studies([simulated(1)[0], [], images])
     assert together[1] == []

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import file_hash, load_network, shipped_bundles
 from tests.segmentation.planes import simulated

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.section import Section
 
 POSE = np.eye(4)
 POSE[:3, :3], POSE[:3, 3] = Rotation.from_rotvec([0.7, -1.1, 0.4]).as_matrix(), [-40, 25, 10]

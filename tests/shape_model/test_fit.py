@@ -7,10 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.metrics.shape_model import fit_shape_model
-from monai_cmr_moco.metrics.shape_model.stacks import read_stack
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.simulation import DISEASES, simulate_study
+from monai_cmr_moco.ventricle.shape_model import fit_shape_model
+from monai_cmr_moco.ventricle.shape_model.stacks import read_stack
 from tests.shape_model.shapes import POSE, half_ellipsoid, half_ellipsoid_ml, random_shifts
 
 

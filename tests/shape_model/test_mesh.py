@@ -4,8 +4,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.metrics.shape_model import fit_shape_model
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.ventricle.shape_model import fit_shape_model
 from tests.shape_model.shapes import POSE, half_ellipsoid
 
 

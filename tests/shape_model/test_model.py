@@ -2,9 +2,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.metrics.shape_model import ShapeModel, fit_shape_model
-from monai_cmr_moco.metrics.shape_model.outline import measure_outline
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
+from monai_cmr_moco.ventricle.shape_model.outline import measure_outline
 from tests.shape_model.shapes import half_ellipsoid, random_shifts
 
 WALLS = (5, 8, 11, 14)

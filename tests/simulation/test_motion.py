@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import unit
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import unit
 from monai_cmr_moco.simulation import Breathing, shift_errors
 
 

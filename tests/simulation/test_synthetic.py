@@ -2,10 +2,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
-from monai_cmr_moco.section import PlaneImage
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.simulation import DISEASES, Breathing, simulate_study
 
@@ -98,7 +98,7 @@ def test_the_chest_wall_stays_while_the_heart_moves():
 
 def test_the_networks_recognise_the_ventricle():
     sections = simulate_study(7, shape=(160, 144)).sections()
-    found = Segmenter().segment([PlaneImage(section.view, section.affine, section.image) for section in sections])
+    found = Segmenter().segment([Section.of_image(section.view, section.affine, section.image) for section in sections])
     for label, least in ((1, 0.9), (2, 0.78)):
         pairs = [(labels == label, section.labels == label) for labels, section in zip(found, sections, strict=True)]
         assert 2 * sum((a & b).sum() for a, b in pairs) / sum(a.sum() + b.sum() for a, b in pairs) > least

@@ -4,8 +4,8 @@ import torch
 from monai.data import DataLoader, Dataset, MetaTensor
 from monai.transforms import Compose, Orientationd
 
+from monai_cmr_moco.core.views import VIEWS, image_name, label_name
 from monai_cmr_moco.simulation import shift_errors, simulate_study
-from monai_cmr_moco.study import VIEWS, image_name, label_name
 from monai_cmr_moco.transforms import ApplyShiftsd, JointAlignd, RandBreathHold, RandBreathHoldd
 
 

@@ -6,9 +6,10 @@ import pytest
 import SimpleITK
 import torch
 
-from monai_cmr_moco.correction import AlignedStudy, Correction
+from monai_cmr_moco.core.correction import Correction
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io import find_studies, read_study
-from monai_cmr_moco.section import Section
 from monai_cmr_moco.simulation import simulate_study
 
 
@@ -42,7 +43,7 @@ def with_shifts(study, shifts=None):
         )
         for plane in study.planes
     ]
-    return AlignedStudy(study, (0,), sections, Correction(torch.tensor(shifts), ("aligned",) * len(shifts)))
+    return Result(study, (0,), sections, Correction(torch.tensor(shifts), ("aligned",) * len(shifts)))
 
 
 def read_with_shifts(folder, shifts=None, **options):

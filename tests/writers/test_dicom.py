@@ -7,7 +7,7 @@ import pytest
 import SimpleITK
 from pydicom import uid
 
-from monai_cmr_moco import geometry
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.io.writers import write_cines, write_dicom, write_shifts
 from tests.reading import exports
 from tests.reading.test_dicom_pixels import encode

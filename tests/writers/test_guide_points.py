@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monai_cmr_moco import geometry
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.io.writers import write_shifts, write_user_labels
 from tests.writers.conftest import names, read_with_shifts
 

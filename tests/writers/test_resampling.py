@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.io.writers.resampling import shift_image, shift_labels
+from monai_cmr_moco.core.resampling import shift_image, shift_labels
 
 SHAPE = (64, 56)
 offsets = st.tuples(st.floats(-6, 6), st.floats(-6, 6))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.io.writers import read_shifts, write_shifts
 from monai_cmr_moco.io.writers.table import write_table
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cmr_moco import geometry
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.plane import ArrayCine
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.io.writers import as_written, stacks, write_cines, write_labels, write_planes, write_view
-from monai_cmr_moco.metrics.contour_distance import mean_contour_distance
-from monai_cmr_moco.study import ArrayCine
 from tests.writers.conftest import (
     centres_by_itk,
     centres_by_nibabel,

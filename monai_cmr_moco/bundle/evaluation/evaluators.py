@@ -12,10 +12,10 @@ from monai_cmr_moco.bundle.cases import Case
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.evaluation.scores import COUNTS, MEASURES, Row, dice, mean, score_case, summarize
 from monai_cmr_moco.bundle.evaluation.worst import WorstCases
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io.writers.table import write_table
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
 
 log = logging.getLogger(__name__)
 

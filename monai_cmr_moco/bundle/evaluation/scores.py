@@ -10,10 +10,10 @@ import torch
 from monai.metrics import compute_average_surface_distance
 from torch import Tensor
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.window import Window
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
 
 MEASURES = ("dice_blood_pool", "dice_myocardium", "endocardium_mm", "epicardium_mm")
 COUNTS = ("missed_slices", "false_slices")

@@ -8,11 +8,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.segmentation.window import Window
-from monai_cmr_moco.staging import staged_file
-from monai_cmr_moco.study import BLOOD_POOL
 
 _COLUMNS = 4
 _PANELS = 12

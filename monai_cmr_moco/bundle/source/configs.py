@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.segmentation.weights import bundle_name
-from monai_cmr_moco.study import VIEWS, View
 
 Config = dict[str, Any]
 

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from monai_cmr_moco.bundle.source.configs import LOGGING, MOCO, VIEW_OF, configs_of
 from monai_cmr_moco.bundle.source.metadata import VIEW_NAMES, Metadata, correction_metadata, segmentation_metadata
 from monai_cmr_moco.bundle.source.shipped import RELEASES
+from monai_cmr_moco.core.staging import staged_file
+from monai_cmr_moco.core.views import label_name
 from monai_cmr_moco.segmentation.weights import METADATA_FILE, WEIGHTS_FILE, bundle_name, file_hash
-from monai_cmr_moco.staging import staged_file
-from monai_cmr_moco.study import label_name
 
 _TERMS = ("LICENSE", "docs/data_license.txt")  # the user adds to these, so they are written only once
 _TEMPLATES = Environment(

@@ -3,8 +3,8 @@
 from typing import Any
 
 from monai_cmr_moco import __version__
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation.weights import WEIGHTS_FORMAT
-from monai_cmr_moco.study import View
 
 Metadata = dict[str, Any]
 

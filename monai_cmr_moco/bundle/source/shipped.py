@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from monai_cmr_moco.study import View
+from monai_cmr_moco.core.views import View
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from monai.engines import PrepareBatch
 from torch import Tensor
 from torch.nn import functional
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.segmentation.network import STRIDE
 from monai_cmr_moco.segmentation.search import COARSE_ZOOM
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from monai_cmr_moco.bundle.training.trainer import is_first_process
+from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.io.writers.table import write_table
-from monai_cmr_moco.staging import staged_file
 
 _COLUMNS = ("epoch", "loss", "learning_rate", "dice", "dice_blood_pool", "dice_myocardium")
 

@@ -15,9 +15,9 @@ from monai_cmr_moco.bundle.source.files import write_trained_bundle
 from monai_cmr_moco.bundle.training.curves import write_curves
 from monai_cmr_moco.bundle.training.trainer import is_first_process
 from monai_cmr_moco.bundle.workflow import path_of
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, shipped_bundles
-from monai_cmr_moco.staging import staged_file
 
 log = logging.getLogger(__name__)
 

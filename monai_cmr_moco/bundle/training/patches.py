@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from monai_cmr_moco.bundle.cases import Case
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.segmentation.canvas import CANVAS_SIZE
 
 

@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from monai_cmr_moco.bundle.workflow import load_bundle_weights, path_of
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.segmentation.weights import load_weights
 
 _WARM_UP = 0.05  # the share of a falling schedule in which the rate first rises

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from monai_cmr_moco.cli.choices import LabelValuesOption, make_choices
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core.errors import MocoError, StudyError
 
 
 def build_shape_model(
@@ -18,8 +18,8 @@ def build_shape_model(
     modes: Annotated[int, typer.Option(min=1, help="The most principal components to keep.")] = 32,
 ) -> None:
     """Build a statistical shape model of the left ventricle from label stacks, with their slice shifts taken out."""
-    from monai_cmr_moco.metrics.shape_model import ShapeModel
-    from monai_cmr_moco.metrics.shape_model.stacks import find_stacks, read_outline
+    from monai_cmr_moco.ventricle.shape_model import ShapeModel
+    from monai_cmr_moco.ventricle.shape_model.stacks import find_stacks, read_outline
 
     values = make_choices(None, None, None, label_values, one_exam=False).label_values
     if output.suffix != ".npz" or output.exists():

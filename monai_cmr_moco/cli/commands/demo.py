@@ -3,7 +3,7 @@ from typing import Annotated, Final
 
 import typer
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 _DEFAULT_OUTPUT: Final = Path("output/demo")
 

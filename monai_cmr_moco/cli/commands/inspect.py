@@ -14,10 +14,10 @@ from monai_cmr_moco.cli.choices import (
     ViewOption,
     make_choices,
 )
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 
 if TYPE_CHECKING:
-    from monai_cmr_moco.study import Study
+    from monai_cmr_moco.core.study import Study
 
 
 def inspect(
@@ -51,7 +51,7 @@ def inspect(
 
 
 def _show(study: "Study") -> None:
-    from monai_cmr_moco.geometry import pixel_spacing
+    from monai_cmr_moco.core.geometry import pixel_spacing
 
     typer.secho(study.name, bold=True)
     planes = [
@@ -68,8 +68,8 @@ def _show(study: "Study") -> None:
     ]
     _table(("View", "Slice", "Source", "Pixels", "Spacing (mm)", "Frames", "Labels"), planes)
     _table(("Left out", "Reason"), [(note.source, note.reason) for note in study.left_out])
-    _table(("Notes",), [(note,) for note in study.notes])
-    _table(("Needs a review",), [(doubt,) for doubt in study.doubts])
+    _table(("Notes",), [(notice.reason,) for notice in study.notices if not notice.needs_review])
+    _table(("Needs a review",), [(notice.reason,) for notice in study.notices if notice.needs_review])
     _table(("Label files that move with the images",), [(path.name,) for path in study.label_files])
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, cast
 import typer
 
 from monai_cmr_moco.cli.choices import LabelValuesOption, make_choices
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 _MOTION, _SYNTHETIC = "Motion", "Synthetic studies"
 
@@ -40,9 +40,9 @@ def simulate(
     label_values: LabelValuesOption = None,
 ) -> None:
     """Write studies with known breath-hold motion, each with its true shifts in truth.csv."""
+    from monai_cmr_moco.core.staging import staged_folder
+    from monai_cmr_moco.core.views import View
     from monai_cmr_moco.simulation import Breathing, Disease, simulate_study
-    from monai_cmr_moco.staging import staged_folder
-    from monai_cmr_moco.study import View
 
     breathing = Breathing(
         motion_mm,

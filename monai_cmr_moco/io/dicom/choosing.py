@@ -6,8 +6,8 @@ from functools import lru_cache
 from statistics import median
 from typing import Final
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.frames import Frame, Pose

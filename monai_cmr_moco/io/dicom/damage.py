@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import mode
 from typing import cast
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.choices import Choices

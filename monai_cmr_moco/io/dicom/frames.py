@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.elements import PIXEL_DATA, UNDEFINED_LENGTH, Attributes, DataSet, open_data_set

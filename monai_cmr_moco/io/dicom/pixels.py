@@ -10,7 +10,7 @@ from pydicom import uid
 from pydicom.encaps import get_frame
 from pydicom.pixels import get_decoder
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.dicom.elements import open_data_set
 from monai_cmr_moco.io.files import StudyFile, damaged, decoding
 

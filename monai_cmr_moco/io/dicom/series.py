@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from statistics import mode
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.candidate import Candidate, Findings, Unplaced
 from monai_cmr_moco.io.choices import Choices
@@ -16,7 +17,6 @@ from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.pose import pose_affine
-from monai_cmr_moco.study import LeftOut
 
 _UNNUMBERED = "unnumbered series"
 

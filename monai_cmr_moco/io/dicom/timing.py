@@ -7,7 +7,7 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.errors import StudyError
+from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.dicom.frames import Frame
 
 _LONGEST_BEAT_MS: Final = 3000

@@ -8,9 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, TypeVar
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.resampling import shift_labels
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io.dicom.frames import read_header
 from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info, read_slice_info
@@ -21,12 +23,10 @@ from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.io.writers.dicom import DerivedSeries, is_corrected
 from monai_cmr_moco.io.writers.guide_points import MARK_FILE, write_guide_points
 from monai_cmr_moco.io.writers.matching import find_plane
-from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import is_marked, slice_affines
 from monai_cmr_moco.io.writers.views import shift_stored_image
 from monai_cmr_moco.io.writers.volumes import open_beside, write_moved
-from monai_cmr_moco.study import StudyLocation
 
 Content = Literal["labels", "images"]
 _Key = TypeVar("_Key")

@@ -11,14 +11,14 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.valuerep import format_number_as_ds
 
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.storage import LPS_TO_RAS
 from monai_cmr_moco.io.writers.shifts import plane_shifts
 from monai_cmr_moco.io.writers.stacks import slice_suffix
-from monai_cmr_moco.study import image_name
 
 DERIVATION: Final = "cmr-moco: position corrected for breath-hold motion; pixel data unchanged"
 SERIES_NUMBER_OFFSET: Final = 100_000
@@ -42,7 +42,7 @@ FrameShifts = Mapping[int | None, Floats]
 """The shifts in RAS mm of a file's frames, by their number from 1. None stands for a classic file's only frame."""
 
 
-def write_dicom(aligned: AlignedStudy, folder: Path) -> None:
+def write_dicom(aligned: Result, folder: Path) -> None:
     """Write the DICOM files of the study's planes, as ``sa_00/0001.dcm`` and so on. Other planes have none."""
     study = aligned.study
     paths: dict[StudyFile, Path] = {}

@@ -13,8 +13,8 @@ import numpy as np
 from isal import igzip
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io.storage import LPS_TO_RAS
 
 CORRECTED_MARK: Final = "cmr-moco corrected"

@@ -5,8 +5,8 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io.writers.shifts import PlaneShift
 
 TOLERANCE_MM: Final = 0.1

@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.io.writers.resampling import Offset
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.resampling import Offset
 from monai_cmr_moco.io.writers.shifts import PlaneShift
-from monai_cmr_moco.study import Plane
 
 Resampler = Callable[[Tensor, Offset], Tensor]
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volume import Volume, VolumeCine
 from monai_cmr_moco.io.writers.image_file import Encoding, image_writer
@@ -14,10 +15,9 @@ from monai_cmr_moco.io.writers.stacks import Stack, slice_suffix
 from monai_cmr_moco.io.writers.user_labels import label_volumes, write_user_guide_points
 from monai_cmr_moco.io.writers.views import free_label_stem
 from monai_cmr_moco.io.writers.volumes import write_slices
-from monai_cmr_moco.study import image_name
 
 
-def write_planes(aligned: AlignedStudy, folder: Path) -> None:
+def write_planes(aligned: Result, folder: Path) -> None:
     """Write ``sa_00.nii.gz``, ``la_4ch.nii.gz`` and so on, with our end-diastolic labels and the user's label files."""
     study, shifts = aligned.study, plane_shifts(aligned)
     suffixes = {shift: slice_suffix(shift.index, len(study.of_view(shift.view))) for shift in shifts}

@@ -9,12 +9,12 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.io.writers.table import write_table
-from monai_cmr_moco.study import VIEWS, View
 
 FORMAT_VERSION: Final = 1
 MAX_TABLE_BYTES: Final = 10_000_000
@@ -55,7 +55,7 @@ class PlaneShift:
     shift: Floats
 
 
-def plane_shifts(aligned: AlignedStudy) -> list[PlaneShift]:
+def plane_shifts(aligned: Result) -> list[PlaneShift]:
     """What ``read_shifts`` would return for this study's table."""
     shifts = aligned.correction.shifts.cpu().numpy()
     return [
@@ -64,20 +64,20 @@ def plane_shifts(aligned: AlignedStudy) -> list[PlaneShift]:
     ]
 
 
-def standard_errors(aligned: AlignedStudy) -> Floats:
+def standard_errors(aligned: Result) -> Floats:
     """Each plane's standard error in mm along its least certain direction. NaN where the method gives none."""
     return np.array(
         [np.linalg.norm(cov, ord=2) ** 0.5 if np.isfinite(cov).all() else np.nan for cov in covariances(aligned)]
     )
 
 
-def covariances(aligned: AlignedStudy) -> Floats:
+def covariances(aligned: Result) -> Floats:
     """The shifts' covariances (planes, 3, 3) in mm². NaN where the method gives none."""
     given = aligned.correction.covariances
     return np.full((len(aligned.sections), 3, 3), np.nan) if given is None else given.double().cpu().numpy()
 
 
-def write_shifts(aligned: AlignedStudy, path: Path) -> None:
+def write_shifts(aligned: Result, path: Path) -> None:
     """Write a row for every plane of the study."""
     study, correction = aligned.study, aligned.correction
     rows = []

@@ -7,12 +7,12 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import Cine, Plane
 from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.volume import Volume, VolumeCine
 from monai_cmr_moco.io.writers.image_file import CORRECTED_MARK, Encoding, ImageHeader
-from monai_cmr_moco.study import Cine, Plane
 
 # Small enough to keep memory flat and to overlap with compression, large enough to hide the overhead of each call.
 _BLOCK_PIXELS = 4_000_000

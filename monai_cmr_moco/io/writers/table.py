@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from monai_cmr_moco.staging import staged_file
+from monai_cmr_moco.core.staging import staged_file
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -4,23 +4,23 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.core.resampling import shift_labels
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info
 from monai_cmr_moco.io.names import is_volume, volume_stem
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.io.writers.guide_points import planes_of_slices, write_guide_points
-from monai_cmr_moco.io.writers.resampling import shift_labels
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.views import cine_stem, placed_stacks
 from monai_cmr_moco.io.writers.volumes import open_beside, planes_in, write_moved
-from monai_cmr_moco.study import LeftOut
 
 # These files belong to the study, so there is no corrected copy to tell them from, only other tools' rounding.
 _TOLERANCE_MM = 1.0
 
 
-def write_user_labels(aligned: AlignedStudy, folder: Path) -> None:
+def write_user_labels(aligned: Result, folder: Path) -> None:
     """Write each of the study's label files under its own name, with all its classes and frames.
 
     A file that shows none of the study's planes is not written: see ``stray_label_files``.
@@ -31,7 +31,7 @@ def write_user_labels(aligned: AlignedStudy, folder: Path) -> None:
     write_user_guide_points(aligned, folder)
 
 
-def write_user_guide_points(aligned: AlignedStudy, folder: Path) -> None:
+def write_user_guide_points(aligned: Result, folder: Path) -> None:
     names = {path: name for path, name in _names(aligned).items() if is_guide_point_file(path.name)}
     for info in (path for path in names if is_slice_info(path.name)):
         if found := planes_of_slices(StudyFile.at(info), plane_shifts(aligned), _TOLERANCE_MM):
@@ -39,7 +39,7 @@ def write_user_guide_points(aligned: AlignedStudy, folder: Path) -> None:
             write_guide_points(files, found, folder / names[info].parent)
 
 
-def stray_label_files(aligned: AlignedStudy) -> list[LeftOut]:
+def stray_label_files(aligned: Result) -> list[LeftOut]:
     """The label files that cannot move with the images, since they lie in none of the study's planes."""
     moved = {name for _, _, name in label_volumes(aligned, plane_shifts(aligned))}
     stray = [name for name in _names(aligned).values() if is_volume(name.name) and name not in moved]
@@ -47,7 +47,7 @@ def stray_label_files(aligned: AlignedStudy) -> list[LeftOut]:
 
 
 def label_volumes(
-    aligned: AlignedStudy, shifts: Sequence[PlaneShift]
+    aligned: Result, shifts: Sequence[PlaneShift]
 ) -> Iterator[tuple[Volume, dict[int, PlaneShift], Path]]:
     """Each label file that shows planes of the study, those planes by slice, and its name in a result."""
     for path, name in _names(aligned).items():
@@ -57,7 +57,7 @@ def label_volumes(
                 yield volume, found, name
 
 
-def _names(aligned: AlignedStudy) -> dict[Path, Path]:
+def _names(aligned: Result) -> dict[Path, Path]:
     """The files' own names, with as many of their folders as tell them from each other and from the cines."""
     paths = aligned.study.label_files
     if not paths:

@@ -8,21 +8,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.correction import AlignedStudy
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.resampling import Offset, shift_image, shift_labels
+from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import VIEWS, image_name, label_name
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.writers.image_file import image_writer
 from monai_cmr_moco.io.writers.placement import Placement, are_one_stack, place, upright_stack
-from monai_cmr_moco.io.writers.resampling import Offset, shift_image, shift_labels
 from monai_cmr_moco.io.writers.shifts import plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, is_marked, stacks_of
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import VIEWS, Plane, Study, image_name, label_name
 
 _FINE_RANGE = 200
 
 
-def write_cines(aligned: AlignedStudy, folder: Path) -> None:
+def write_cines(aligned: Result, folder: Path) -> None:
     """Write ``sa.nii.gz``, ``la_2ch.nii.gz`` and so on, corrected, with all frames and in the source's data type."""
     for stack, placement in placed_stacks(aligned):
         if stack.first.cine:
@@ -33,7 +35,7 @@ def write_cines(aligned: AlignedStudy, folder: Path) -> None:
                     append(placement.move(block, shift_stored_image))
 
 
-def write_labels(aligned: AlignedStudy, labels: Sequence[NDArray], folder: Path) -> None:
+def write_labels(aligned: Result, labels: Sequence[NDArray], folder: Path) -> None:
     """Write each plane's ``labels`` (frames, X, Y) as ``lv_sa.nii.gz`` and so on, on the corrected cines' grids."""
     by_plane = dict(zip(aligned.study.planes, labels, strict=True))
     for stack, placement in placed_stacks(aligned):
@@ -45,7 +47,7 @@ def write_labels(aligned: AlignedStudy, labels: Sequence[NDArray], folder: Path)
                     append(placement.move(block, shift_labels))
 
 
-def as_written(aligned: AlignedStudy) -> list[Section]:
+def as_written(aligned: Result) -> list[Section]:
     """The labels of the study's sections as the default files hold them: a stack's slices move only in-plane."""
     sections = dict(zip(aligned.study.planes, aligned.sections, strict=True))
     for stack, placement in placed_stacks(aligned):
@@ -85,7 +87,7 @@ def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path,
     return paths
 
 
-def placed_stacks(aligned: AlignedStudy) -> Iterator[tuple[Stack, Placement]]:
+def placed_stacks(aligned: Result) -> Iterator[tuple[Stack, Placement]]:
     shifts = plane_shifts(aligned)
     by_plane = dict(zip(aligned.study.planes, shifts, strict=True))
     for view in VIEWS:

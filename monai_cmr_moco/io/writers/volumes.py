@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mode
 
-from monai_cmr_moco import geometry
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.volume import Volume
 from monai_cmr_moco.io.writers.image_file import ImageHeader, image_writer

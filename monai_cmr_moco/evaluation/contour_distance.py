@@ -8,7 +8,7 @@ import torch
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, find_contours
 from monai_cmr_moco.alignment.crossings import find_crossings
-from monai_cmr_moco.section import Section
+from monai_cmr_moco.core.section import Section
 
 
 @torch.inference_mode()

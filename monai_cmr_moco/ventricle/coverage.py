@@ -5,9 +5,9 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.section import Section
 
 # A slice at either end often goes unlabelled, and the valves lie obliquely.
 _ALLOWED_GAPS: Final = 1.5

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from monai_cmr_moco.errors import MocoError
+from monai_cmr_moco.core.errors import MocoError
 
 STATE_FOLDER = ".cmr-moco"
 """Marks an output folder, and holds its failures and its work in progress."""

@@ -7,14 +7,15 @@ from typing import Final
 import numpy as np
 import torch
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import MocoError, StudyError
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.views import label_name
 from monai_cmr_moco.io.labels import is_label_file, ventricle_values
 from monai_cmr_moco.io.names import is_volume
 from monai_cmr_moco.io.volume import Volume
-from monai_cmr_moco.metrics.shape_model.outline import Outline, measure_outline
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM, label_name
+from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 
 _MAX_LAST_SLICE: Final = 0.85  # of the widest slice's radius
 

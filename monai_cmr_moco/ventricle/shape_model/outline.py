@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch.nn.functional import grid_sample
 
-from monai_cmr_moco import geometry
-from monai_cmr_moco.errors import StudyError
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.section import Section
-from monai_cmr_moco.study import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.section import Section
 
 ANGLES: Final = 48
 RAYS: Final = np.stack([wave(np.arange(ANGLES) * 2 * np.pi / ANGLES) for wave in (np.cos, np.sin)], axis=1)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.metrics.shape_model.mesh import Mesh
-from monai_cmr_moco.metrics.shape_model.model import RING_DEPTHS, RINGS
-from monai_cmr_moco.metrics.shape_model.outline import ANGLES, RAYS
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.ventricle.shape_model.mesh import Mesh
+from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, RINGS
+from monai_cmr_moco.ventricle.shape_model.outline import ANGLES, RAYS
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.metrics.shape_model.outline import ANGLES, Outline
-from monai_cmr_moco.staging import staged_file
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.staging import staged_file
+from monai_cmr_moco.ventricle.shape_model.outline import ANGLES, Outline
 
 FORMAT_VERSION: Final = 1
 RINGS: Final = 21

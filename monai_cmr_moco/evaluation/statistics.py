@@ -7,7 +7,7 @@ from typing import Final, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monai_cmr_moco.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats
 
 SIGNIFICANCE: Final = 0.01
 

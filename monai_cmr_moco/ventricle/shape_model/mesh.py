@@ -7,9 +7,9 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco.errors import MocoError
-from monai_cmr_moco.geometry import Floats
-from monai_cmr_moco.staging import staged_file
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.staging import staged_file
 
 # 3D Slicer takes a model to be in LPS unless the header (legacy) or a field (XML) says otherwise.
 _LEGACY: Final = """\

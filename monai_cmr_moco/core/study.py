@@ -1,0 +1,73 @@
+"""A study as it lies on disk: its planes, and what else was found with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import mode
+
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
+from monai_cmr_moco.core.views import View
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A series or file that is not used, and why. It is ``notable`` if the user may have expected it to be used."""
+
+    source: str
+    reason: str
+    notable: bool = False
+
+
+@dataclass(frozen=True)
+class StudyLocation:
+    """Where a study lies: a folder, an archive, a pair of archives or a loose file."""
+
+    name: str
+    paths: tuple[Path, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The planes of one acquisition, ordered by view as in ``VIEWS``, then by index.
+
+    Attributes:
+        name: The user's own name for it.
+        planes: Its planes.
+        left_out: What else was found.
+        label_files: The user's label or guide-point files, of whatever structure, which move with the images.
+        notices: What the user should know about how it was read.
+        exam: A digest that is equal for two readings of one exam, if its files say which exam they show.
+    """
+
+    name: str
+    planes: tuple[Plane, ...]
+    left_out: tuple[LeftOut, ...] = ()
+    label_files: tuple[Path, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    exam: str = field(default="", repr=False)
+
+    def of_view(self, view: View) -> tuple[Plane, ...]:
+        return tuple(plane for plane in self.planes if plane.view == view)
+
+    @property
+    def frame_count(self) -> int:
+        """The usual number of frames in the short-axis stack, to which the user's frame numbers refer."""
+        return mode(plane.frame_count for plane in self.of_view("sa") or self.planes)
+
+    def frames_of(self, plane: Plane, frames: Sequence[int] | None, cine: Cine | None = None) -> list[int]:
+        """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts.
+
+        None stands for all its frames. ``cine`` is the plane's images or labels, if their counts may differ.
+        """
+        usual, own = self.frame_count, (cine or plane).frame_count
+        if frames is None:
+            return list(range(own))
+        for frame in frames:
+            if not 0 <= frame < usual:
+                raise StudyError(f"{self.name} has frames 0 to {usual - 1}, so no frame {frame}.", "no such frame")
+            if frame and own == 1:
+                what = f"The label file of {plane.source}" if plane.frame_count > 1 else plane.source
+                raise StudyError(f"{what} has one frame, so no frame {frame}.", "no such frame")
+        return [matching_frame(frame, usual, own) for frame in frames]

@@ -1,0 +1,1 @@
+"""How well planes agree: contour distance and statistical tests."""

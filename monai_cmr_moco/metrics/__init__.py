@@ -1,1 +1,0 @@
-"""How well planes agree: contour distance, the shape model, and statistical tests."""

@@ -1,0 +1,1 @@
+"""The fitted left ventricle, its measures, and the paper's shape model."""
