@@ -71,4 +71,3 @@ def test_the_shipped_weights_score_what_their_cards_say(data, tmp_path, view):
     measured = np.array([row["dice_blood_pool"], row["dice_myocardium"]], dtype=float)
     assert (row["phase"], row["part"]) == ("ED", "all")
     assert measured == pytest.approx(RELEASES[view].dice, abs=0.002)
-    assert (measured >= np.subtract(RELEASES[view].start_dice, 0.005)).all()

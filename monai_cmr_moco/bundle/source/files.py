@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monai_cmr_moco.bundle.source.configs import LOGGING, MOCO, VIEW_OF, configs_of
 from monai_cmr_moco.bundle.source.metadata import VIEW_NAMES, Metadata, correction_metadata, segmentation_metadata
-from monai_cmr_moco.bundle.source.shipped import RELEASES
+from monai_cmr_moco.bundle.source.shipped import RELEASES, TRAINING_DATA
 from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.core.views import label_name
 from monai_cmr_moco.segmentation.weights import METADATA_FILE, WEIGHTS_FILE, bundle_name, file_hash
@@ -51,7 +51,7 @@ def shipped_files(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
         return _config_files(name, metadata), _documents("moco_card.md", name, metadata, inherits=True, own_data=False)
     release = RELEASES[VIEW_OF[name]]
     scores = dict(zip(("dice_blood_pool", "dice_myocardium"), release.dice, strict=True))
-    metadata = segmentation_metadata(VIEW_OF[name], file_hash(folder / WEIGHTS_FILE), release.data, scores)
+    metadata = segmentation_metadata(VIEW_OF[name], file_hash(folder / WEIGHTS_FILE), TRAINING_DATA, scores)
     documents = _documents("shipped_card.md", name, metadata, release=release, inherits=True, own_data=False)
     return _config_files(name, metadata), documents
 
