@@ -1,4 +1,7 @@
-"""Batched linear algebra that torch lacks, or that would make a GPU wait for the host."""
+"""Batched linear algebra that torch lacks, or that would make a GPU wait for the host.
+
+Every matrix product in the aligners is in float64, which neither autocast nor TF32 touches.
+"""
 
 import torch
 from torch import Tensor
@@ -35,3 +38,8 @@ def block_diagonal(blocks: Tensor) -> Tensor:
 def kronecker(outer: Tensor, inner: Tensor) -> Tensor:
     """(..., P, P) and (..., 3, 3) as (..., 3 P, 3 P)."""
     return (outer[..., :, None, :, None] * inner[..., None, :, None, :]).flatten(-4, -3).flatten(-2)
+
+
+def nan_median(values: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+    """The median of the values that are not NaN. Unlike ``Tensor.nanmedian``, it runs in CUDA's deterministic mode."""
+    return values.nanquantile(0.5, dim, keepdim)

@@ -11,12 +11,20 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.algebra import identity_like
-from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.labels import BLOOD_POOL, left_ventricle
 from monai_cmr_moco.core.section import Section
 
-SMALLEST_VENTRICLE_MM2: Final = 30.0
-SMALLEST_CAVITY_MM2: Final = 100.0
-LARGEST_SHIFT_MM: Final = 30.0
+
+@dataclass(frozen=True)
+class PlaneLimits:
+    """Which planes take part."""
+
+    smallest_ventricle_mm2: float = 30.0  # less is a speck
+    smallest_cavity_mm2: float = 100.0  # less is a cap or a sliver, which cannot be placed well
+    largest_shift_mm: float = 30.0  # no breath explains more
+
+
+LIMITS: Final = PlaneLimits()
 # Planes that meet at under 20° count as parallel: the line in which they cross is too ill-defined to use.
 PARALLEL_COSINE: Final = 0.94
 
@@ -29,7 +37,7 @@ class PlaneBatch:
         affines: (S, P, 4, 4) float64, from a window's pixels to RAS+ mm. The third column is the unit normal.
         sizes: (S, P, 2), each window's size in pixels. Beyond it there is padding.
         margins: (S, P, 2), the pixels that were added on each side of the labels, where the image had them.
-        labels: (S, P, frames, X, Y) uint8.
+        labels: (S, P, frames, X, Y) uint8, of the left ventricle alone.
         images: Like ``labels`` but float32, if they were asked for.
         short_axis: (S, P), whether the plane is a short-axis slice.
         long_axis: (S, P), whether it is a long-axis view. Padding is neither.
@@ -51,7 +59,8 @@ class PlaneBatch:
         slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]
         affines = with_unit_normal(torch.stack([section.affine for section in sections]))
         margins = (margin_mm / affines[:, :3, :2].norm(dim=1)).round().long() + 2
-        starts, stops = _windows([section.labels for section in sections], margins)
+        labels = [left_ventricle(section.labels) for section in sections]
+        starts, stops = _windows(labels, margins)
         affines[:, :3, 3] += (affines[:, :3, :2] * starts[:, None]).sum(-1)
         windows = torch.cat([starts, stops], 1).tolist()
         shape = (len(sections[0].labels), *(stops - starts).amax(0).clamp(min=2).tolist())
@@ -72,7 +81,7 @@ class PlaneBatch:
             affines=padded(affines, identity_like(affines, 4)),
             sizes=padded(stops - starts, starts.new_zeros(())),
             margins=padded(margins, starts.new_zeros(())),
-            labels=cropped([section.labels for section in sections]),
+            labels=cropped(labels),
             images=cropped([s.image for s in sections if s.image is not None]) if with_images else None,
             short_axis=padded(short_axis, short_axis.new_zeros(())),
             long_axis=padded(~short_axis, short_axis.new_zeros(())),
@@ -110,30 +119,30 @@ class PlaneBatch:
     @property
     def has_ventricle(self) -> Tensor:
         """(S, P): whether the plane holds more than a speck of label."""
-        return self.areas.sum(-1) >= SMALLEST_VENTRICLE_MM2
+        return self.areas.sum(-1) >= LIMITS.smallest_ventricle_mm2
 
     @property
     def has_cavity(self) -> Tensor:
         """(S, P): whether it cuts enough blood pool to be placed well, unlike a cap or a sliver at either end."""
-        return self.areas[..., 0] >= SMALLEST_CAVITY_MM2
+        return self.areas[..., 0] >= LIMITS.smallest_cavity_mm2
 
     @property
-    def has_wall(self) -> Tensor:
+    def has_myocardium(self) -> Tensor:
         return self.areas[..., 1] > 0
 
     @property
-    def view_has_wall(self) -> Tensor:
+    def view_has_myocardium(self) -> Tensor:
         """(S, P): false where the labels leave out the myocardium, on a long-axis plane or on the whole stack."""
-        return self.has_wall | (self.short_axis & (self.has_wall & self.short_axis).any(1, keepdim=True))
+        return self.has_myocardium | (self.short_axis & (self.has_myocardium & self.short_axis).any(1, keepdim=True))
 
     @cached_property
     def crossing(self) -> Tensor:
         """(S, P, P): whether two planes with a ventricle cross near enough to it for a breath to explain the rest."""
-        half_sizes = self.sizes / 2
-        middles = self.origins + (self.axes * half_sizes[:, :, None]).sum(-1)
-        distances = (middles @ self.normals.mT - (self.origins * self.normals).sum(-1)[:, None]).abs()
+        half_sizes = self.sizes.double() / 2
+        centroids = self.origins + (self.axes * half_sizes[:, :, None]).sum(-1)
+        distances = (centroids @ self.normals.mT - (self.origins * self.normals).sum(-1)[:, None]).abs()
         extents = ((self.normals[:, None] @ self.axes).abs() * (half_sizes - self.margins)[:, :, None]).sum(-1)
-        reaches = (distances < extents + LARGEST_SHIFT_MM) & self.has_ventricle[..., None]
+        reaches = (distances < extents + LIMITS.largest_shift_mm) & self.has_ventricle[..., None]
         return reaches & reaches.mT & self.oblique
 
     @cached_property

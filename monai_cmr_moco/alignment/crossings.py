@@ -20,10 +20,12 @@ class Crossings:
     Attributes:
         gaps: How far in mm the first plane's border lies outside the second's.
         found: Whether the first plane's border meets the line there.
+        sines: Of the angle at which it does. Near 0 it only grazes the line, and the gap is ill-defined.
     """
 
     gaps: Tensor
     found: Tensor
+    sines: Tensor
 
     @property
     def matched(self) -> Tensor:
@@ -43,29 +45,31 @@ class Crossings:
 
 def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Crossings:
     """The crossings once the planes have moved by ``shifts`` (S, P, 3)."""
-    studies, frames, planes, borders, count = contours.on_wall.shape
+    studies, frames, planes, borders, count = contours.on_myocardium.shape
     shape = (studies, frames, planes, planes, borders, count)
-    # Positions relative to the heart, which single precision holds well.
-    middle = contours.middles[:, :1, :1]
-    points = (contours.points + (shifts[:, None] - middle)[..., None, None, :]).float().flatten(3, 4)
-    levels = (batch.normals * (batch.origins + shifts - middle[:, 0])).sum(-1).float()
-    normals = batch.normals.float()
+    points = (contours.points + shifts[:, None, :, None, None]).flatten(3, 4)
+    normals = batch.normals
+    levels = (normals * (batch.origins + shifts)).sum(-1)
     heights = (normals[:, None, None] @ points.mT - levels[:, None, None, :, None]).view(shape)
 
     # A closed contour passes the other plane going up and going down, at opposite ends of the line.
     above = heights.sign()
-    turns = above.roll(-1, -1) - above
-    (rises, rising), (falls, falling) = turns.max(-1), turns.min(-1)
+    changes = above.roll(-1, -1) - above
+    (rises, rising), (falls, falling) = changes.max(-1), changes.min(-1)
     before = torch.stack([rising, falling], -1)
     ends = torch.cat([before, (before + 1) % count], -1)
-    lines = normalize(torch.linalg.cross(normals[:, :, None], normals[:, None]), dim=-1)
+    directions = torch.linalg.cross(normals[:, :, None], normals[:, None])
+    lines = normalize(directions, dim=-1)
     places = (lines[:, None] @ points.mT).view(shape).gather(-1, ends)
     height = heights.gather(-1, ends)
-    share = (height[..., :2] / (height[..., :2] - height[..., 2:])).nan_to_num(0, 0, 0)
+    drop = height[..., :2] - height[..., 2:]
+    share = (height[..., :2] / drop).nan_to_num(0, 0, 0)
     place = torch.lerp(places[..., :2], places[..., 2:], share)
-    valid = contours.on_wall[:, :, :, None].expand(shape).gather(-1, ends)
+    valid = contours.on_myocardium[:, :, :, None].expand(shape).gather(-1, ends)
     found = valid[..., :2] & valid[..., 2:] & ((rises > 0) & (falls < 0) & batch.oblique[:, None, ..., None])[..., None]
 
-    # Rays turn about the normal, so a contour rises at the same end of every line; the other plane's line is reversed.
+    # Rays circle the normal, so a contour rises at the same end of every line; the other plane's line is reversed.
     outwards = place * place.new_tensor([-1, 1])
-    return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found)
+    across = drop.abs() / directions.norm(dim=-1)[:, None, ..., None, None]
+    sines = (across / across.hypot(places[..., :2] - places[..., 2:])).nan_to_num(0)
+    return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found, sines)

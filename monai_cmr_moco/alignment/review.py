@@ -136,7 +136,10 @@ def _off_axis(batch: PlaneBatch, contours: Contours, shifts: Tensor, planes: Ten
     Of several planes of one view, only the nearest to the axis is meant to pass through it.
     """
     slices = batch.short_axis & contours.closed[:, 0]
-    centre, radius = masked_mean(contours.middles[:, 0] + shifts, slices), masked_mean(contours.radii[:, :1].mT, slices)
+    centre, radius = (
+        masked_mean(contours.centroids[:, 0] + shifts, slices),
+        masked_mean(contours.radii[:, :1].mT, slices),
+    )
     offsets = ((batch.origins + shifts - centre) * batch.normals).sum(-1).abs() / radius[..., 0]
     views = batch.long_axis & planes
     offsets = torch.where(views[:, None] & ~batch.oblique, offsets[:, None], torch.inf).amin(-1).nan_to_num(0, 0)
@@ -147,7 +150,7 @@ def _off_axis(batch: PlaneBatch, contours: Contours, shifts: Tensor, planes: Ten
 def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
     """All slices, if those toward the long-axis views' valves are much narrower than those toward their apex."""
     radii, slices = contours.radii[:, 0, :, None], batch.short_axis & contours.closed[:, 0]
-    heights = contours.middles[:, 0] @ contours.long_axis[..., None]
+    heights = contours.centroids[:, 0] @ contours.long_axis[..., None]
     basal = (heights > masked_mean(heights, slices))[..., 0]
     ratio = masked_mean(radii, slices & basal) / masked_mean(radii, slices & ~basal)
     can_tell = (slices.sum(1) >= 4) & contours.is_open
@@ -156,7 +159,7 @@ def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
 
 def _overtaking(batch: PlaneBatch, contours: Contours, shifts: Tensor, variances: Tensor, planes: Tensor) -> Tensor:
     """The slices that pass another by more than three standard errors along the normal."""
-    before = contours.middles[:, 0] @ contours.long_axis[..., None]
+    before = contours.centroids[:, 0] @ contours.long_axis[..., None]
     after = before + shifts @ contours.long_axis[..., None]
     doubt = 3 * (variances[..., None] + variances[:, None]).sqrt()
     slices = batch.short_axis & planes

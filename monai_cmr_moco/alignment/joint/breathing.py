@@ -14,24 +14,28 @@ from torch.nn.functional import normalize
 from monai_cmr_moco.alignment.algebra import identity_like, inverse_and_log_determinant, kronecker, masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
-# Breathing in moves the heart 4.9 mm caudally and 1.3 mm anteriorly (Shechter et al. 2004).
-USUAL_DIRECTION: Final = (0.0, 1.3, -4.9)
-# Motion in any other direction, as a share of that.
-SCATTER: Final = 0.4
-# How many planes' worth of evidence the usual direction counts for, and the least depth.
-DIRECTION_WEIGHT: Final = 6.0
-DEPTH_WEIGHT: Final = 2.0
-FIRST_DEPTH_MM: Final = 8.0
-LEAST_DEPTH_MM: Final = 0.3
-# Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
-SCHEDULES: Final = ((1, 0, 0.0), (2, 0, -1.0), (2, 1, -1.0), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5))
-CORRELATION_WITHIN_HOLD: Final = 0.997
-# A shift beyond this squared distance under the prior is an odd breath, which says little about the others.
-ODD_BREATH: Final = 6.0
-# A breath turns the heart by 1.5° in 5 mm (Shechter et al. 2004). That is this much about each of three axes.
-RADIANS_PER_MM: Final = 0.003
-# The prior is learnt from a dozen planes, so the uncertainty that rests on it counts this much again.
-PRIOR_DOUBT: Final = 1.1
+
+@dataclass(frozen=True)
+class BreathingModel:
+    """How breath-holds differ. The direction and the rotation are from Shechter et al. (2004)."""
+
+    direction: tuple[float, ...] = (0.0, 1.3, -4.9)  # RAS mm by which breathing in moves the heart
+    radians_per_mm: float = 0.003  # about each of three axes: 1.5° in 5 mm
+    scatter: float = 0.4  # motion in any other direction, as a share of that in the usual one
+    direction_weight: float = 6.0  # how many planes' worth of evidence the usual direction counts for
+    first_depth_mm: float = 8.0  # generous, so that the first steps follow the contours
+    least_depth_mm: float = 0.3  # what a still study is drawn toward
+    depth_weight: float = 2.0  # how many planes' worth of evidence that counts for
+    # Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
+    schedules: tuple[tuple[int, int, float], ...] = (
+        (1, 0, 0), (2, 0, -1), (2, 1, -1), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5)
+    )  # fmt: skip
+    correlation_within_hold: float = 0.997
+    odd_breath: float = 6.0  # a shift beyond this squared distance under the prior says little about the others
+    inflation: float = 1.1  # the prior is learnt from a dozen planes, so what rests on it counts this much again
+
+
+BREATHING: Final = BreathingModel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,42 +64,42 @@ class Posterior:
         """(S, 3 P, 3 P)."""
         spread = self.means - self.mean.flatten(1)[:, None, :, None]
         from_prior = self.covariances @ self.prior_precisions @ self.covariances
-        return (self.weights * (self.covariances + PRIOR_DOUBT * from_prior + spread @ spread.mT)).sum(1)
+        return (self.weights * (self.covariances + BREATHING.inflation * from_prior + spread @ spread.mT)).sum(1)
 
 
 class BreathingPrior:
     """A Gaussian prior on the shifts of the ``used`` (S, P) planes, under each of the H schedules."""
 
     def __init__(self, batch: PlaneBatch, used: Tensor, long_axis: Tensor) -> None:
-        sizes, places, self._log_odds = long_axis.new_tensor(SCHEDULES).T
+        sizes, places, self._log_odds = long_axis.new_tensor(BREATHING.schedules).T
         levels = batch.origins @ long_axis[..., None]
         ranks = ((levels > levels.mT) & batch.short_axis[:, None]).sum(-1)
         holds = ((ranks[:, None] + places[:, None]) / sizes[:, None]).floor()
         slices = (batch.short_axis & used)[:, None]
         shared = (holds[..., None] == holds[..., None, :]) & slices[..., None] & slices[..., None, :]
-        correlations = shared.double() * CORRELATION_WITHIN_HOLD
+        correlations = shared.double() * BREATHING.correlation_within_hold
         correlations.diagonal(dim1=-2, dim2=-1).fill_(1)
         self._unmixing, self._log_determinants = inverse_and_log_determinant(correlations)
         self._used = used.double()[:, None, :, None]
 
-        direction = normalize(long_axis.new_tensor(USUAL_DIRECTION), dim=0)
-        self._usual_shape = torch.outer(direction, direction) + SCATTER**2 * identity_like(direction, 3)
+        direction = normalize(long_axis.new_tensor(BREATHING.direction), dim=0)
+        self._usual_shape = torch.outer(direction, direction) + BREATHING.scatter**2 * identity_like(direction, 3)
         self._shape = self._usual_shape.expand(len(used), 1, 3, 3)
         self._sizes = torch.ones_like(self._used)
-        self._variance = long_axis.new_full((len(used), 1, 1, 1), FIRST_DEPTH_MM**2)
+        self._variance = long_axis.new_full((len(used), 1, 1, 1), BREATHING.first_depth_mm**2)
 
-    def posterior(self, precision: Tensor, pull: Tensor, all_schedules: bool) -> Posterior:
-        """Combine the contours' ``precision`` (S, 3 P, 3 P) and ``pull`` (S, 3 P, 1) with the prior.
+    def posterior(self, precision: Tensor, information: Tensor, all_schedules: bool) -> Posterior:
+        """Combine the contours' ``precision`` (S, 3 P, 3 P) and ``information`` (S, 3 P, 1) with the prior.
 
         Without ``all_schedules``, every slice is taken to have a breath-hold of its own.
         """
-        count = len(SCHEDULES) if all_schedules else 1
+        count = len(BREATHING.schedules) if all_schedules else 1
         per_hold, log_volume = inverse_and_log_determinant(self._variance * self._shape)
         priors = kronecker(self._between_planes(count), per_hold)
         covariances, log_sharpness = inverse_and_log_determinant(priors + precision[:, None])
-        means = covariances @ pull[:, None]
+        means = covariances @ information[:, None]
         complexity = log_sharpness + 3 * self._log_determinants[:, :count] + self._used.shape[2] * log_volume
-        evidence = ((means * pull[:, None]).sum((2, 3)) - complexity) / 2 + self._log_odds[:count]
+        evidence = ((means * information[:, None]).sum((2, 3)) - complexity) / 2 + self._log_odds[:count]
         return Posterior(evidence.softmax(1)[..., None, None], means, covariances, priors)
 
     def learn(self, posterior: Posterior) -> None:
@@ -108,14 +112,16 @@ class BreathingPrior:
         # MacKay's update: unlike expectation-maximisation, it reaches a still study's small depth in a few steps.
         determined = means.shape[2] - (posterior.covariances * priors).sum((2, 3), keepdim=True)
         seen = self._variance * (means.mT @ priors @ means)
-        self._variance = (seen + DEPTH_WEIGHT * LEAST_DEPTH_MM**2) / (determined + DEPTH_WEIGHT)
+        self._variance = (seen + BREATHING.depth_weight * BREATHING.least_depth_mm**2) / (
+            determined + BREATHING.depth_weight
+        )
         self._shape = self._likelier_shape(posterior)
-        self._sizes = (surprise / ODD_BREATH).clamp(min=1).sqrt()
+        self._sizes = (surprise / BREATHING.odd_breath).clamp(min=1).sqrt()
 
     def angles(self, shifts: Tensor) -> Tensor:
-        """How far (S, P, 1) each breath may have turned the heart, signed: the turn grows with the breath's depth."""
+        """How far (S, P, 1) each breath may have rotated the heart, signed: the angle grows with the breath's depth."""
         direction = torch.linalg.eigh(self._shape[:, 0]).eigenvectors[..., -1:]
-        return RADIANS_PER_MM * (shifts - masked_mean(shifts, self._used[:, 0, :, 0])) @ direction
+        return BREATHING.radians_per_mm * (shifts - masked_mean(shifts, self._used[:, 0, :, 0])) @ direction
 
     def _between_planes(self, schedules: int) -> Tensor:
         """The precision (S, schedules, P, P) of the planes' shifts along any one axis, for a unit variance."""
@@ -127,5 +133,5 @@ class BreathingPrior:
         shares = self._between_planes(moments.shape[1]) * self._used
         scatter = (moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3)) * shares[..., :, None, :, None]).sum((2, 4))
         size = (scatter * torch.linalg.inv_ex(self._usual_shape).inverse).sum((2, 3), keepdim=True) / 3
-        shape = scatter / size * self._used.sum(2, keepdim=True) + DIRECTION_WEIGHT * self._usual_shape
+        shape = scatter / size * self._used.sum(2, keepdim=True) + BREATHING.direction_weight * self._usual_shape
         return shape * self._usual_shape.trace() / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]

@@ -1,5 +1,6 @@
 """Gauss-Newton on the shifts, from a stiff surface and generous noise to a supple one and the study's own."""
 
+from dataclasses import dataclass
 from typing import Final
 
 import torch
@@ -10,18 +11,23 @@ from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
 from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior
-from monai_cmr_moco.alignment.joint.noise import LabelNoise, doubt, noise_level
+from monai_cmr_moco.alignment.joint.noise import LabelNoise, covariance_inflation, noise_level
 from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
 
-# The coarse passes assume these levels of noise in mm. The fine ones measure it.
-COARSE_LEVELS_MM: Final = (5.0, 3.0, 1.3, 0.8)
-COARSE_NODES: Final = 30
-FINE_PASSES: Final = 2
-FINE_NODES: Final = 110
-# A slice with a wall around less than this share of it is cut open by the base.
-LEAST_WALLED: Final = 0.7
-# The frames of a cine share their anatomy, and with it many of their errors.
-FRAME_CORRELATION: Final = 0.5
+
+@dataclass(frozen=True)
+class Passes:
+    """The solver's steps."""
+
+    coarse_levels_mm: tuple[float, ...] = (5.0, 3.0, 1.3, 0.8)  # of noise, assumed; the fine passes measure it
+    coarse_nodes: int = 30
+    fine: int = 2
+    fine_nodes: int = 110
+    least_covered: float = 0.7  # a slice with myocardium around less than this share of it is cut open by the base
+    frame_correlation: float = 0.5  # the frames of a cine share their anatomy, and with it many of their errors
+
+
+PASSES: Final = Passes()
 
 
 def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bool) -> tuple[Tensor, Tensor]:
@@ -33,34 +39,34 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
     identity = identity_like(batch.normals, 3)
     onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
-    freedom = onto_planes if in_plane_only else identity.expand_as(onto_planes)
-    all_freedoms = block_diagonal(freedom)
+    projectors = onto_planes if in_plane_only else identity.expand_as(onto_planes)
+    projector = block_diagonal(projectors)
     frames = contours.points.shape[1]
-    frame_weight = 1 / (1 + (frames - 1) * FRAME_CORRELATION)
+    frame_weight = 1 / (1 + (frames - 1) * PASSES.frame_correlation)
 
-    middles, arms = contours.middles.mean(1), contours.arms
+    centroids, spokes = contours.centroids.mean(1), contours.spokes
     shifts = _apply(onto_planes, _centring_shifts(batch, contours, used))
     guess = distances = None
-    passes = len(COARSE_LEVELS_MM) + FINE_PASSES
+    passes = len(PASSES.coarse_levels_mm) + PASSES.fine
     for number in range(passes):
-        fine = number >= len(COARSE_LEVELS_MM)
-        basis = basis_of(FINE_NODES if fine else COARSE_NODES, shifts.device)
+        fine = number >= len(PASSES.coarse_levels_mm)
+        basis = basis_of(PASSES.fine_nodes if fine else PASSES.coarse_nodes, shifts.device)
         if fine:
             crossings = find_crossings(batch, contours, shifts)
             level = noise_level(batch, crossings)
         else:
-            level = shifts.new_tensor([COARSE_LEVELS_MM[number]])
-        centre = _centre(batch, used, contours.long_axis, middles + shifts)
+            level = shifts.new_tensor([PASSES.coarse_levels_mm[number]])
+        centre = _centre(batch, used, contours.long_axis, centroids + shifts)
         problem = linearise(contours, shifts, centre, basis, guess)
-        turning = torch.linalg.cross(arms, problem.normals) * breathing.angles(shifts)[:, None, :, None, None]
-        fit = SurfaceFit(problem, noise.whitening(level, distances, turning, shifts), turning)
+        rotation = torch.linalg.cross(spokes, problem.normals) * breathing.angles(shifts)[:, None, :, None, None]
+        fit = SurfaceFit(problem, noise.whitening(level, distances, rotation, shifts), rotation)
 
-        precision = all_freedoms @ fit.precision.sum(1) @ all_freedoms * frame_weight
-        pull = all_freedoms @ fit.pull.sum(1) * frame_weight
+        precision = projector @ fit.precision.sum(1) @ projector * frame_weight
+        information = projector @ fit.information.sum(1) * frame_weight
         if fine:
-            breathing.learn(breathing.posterior(precision, pull, all_schedules=True))
-        posterior = breathing.posterior(precision, pull, all_schedules=fine)
-        shifts = _apply(freedom, posterior.mean)
+            breathing.learn(breathing.posterior(precision, information, all_schedules=True))
+        posterior = breathing.posterior(precision, information, all_schedules=fine)
+        shifts = _apply(projectors, posterior.mean)
         if number < passes - 1:
             distances, guess = problem.distances(fit.surface(shifts), shifts), fit.surface(shifts, stiff=fine)
         if 0 < number < passes - 1:
@@ -69,34 +75,34 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     # A cap or a sliver is too uncertain to move all the other planes.
     anchors = used & batch.has_cavity
     anchors = torch.where(anchors.any(1, keepdim=True), anchors, used)
-    shifts, covariances = _about_the_mean(posterior, freedom, anchors, used)
-    covariances *= doubt(batch, crossings, level)[..., None, None]
+    shifts, covariances = _about_the_mean(posterior, projectors, anchors, used)
+    covariances *= covariance_inflation(batch, crossings, level)[..., None, None]
     return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan)
 
 
 def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Tensor:
     """Shifts (S, P, 3) that centre the contours on each other, however far apart, so that no wrong basin is near."""
-    middles = contours.middles.mean(1)
-    # The middle of an open slice is not the ventricle's.
-    whole = batch.long_axis | (contours.on_wall.any(3).float().mean((1, 3)) > LEAST_WALLED)
-    return (_centre(batch, used, contours.long_axis, middles) - middles) * whole[..., None]
+    centroids = contours.centroids.mean(1)
+    # The centroid of an open slice is not the ventricle's.
+    whole = batch.long_axis | (contours.on_myocardium.any(3).float().mean((1, 3)) > PASSES.least_covered)
+    return (_centre(batch, used, contours.long_axis, centroids) - centroids) * whole[..., None]
 
 
-def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, middles: Tensor) -> Tensor:
-    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' middles (S, P, 3)."""
-    of_stack, of_views = masked_mean(middles, batch.short_axis & used), masked_mean(middles, batch.long_axis & used)
+def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, centroids: Tensor) -> Tensor:
+    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' centroids (S, P, 3)."""
+    of_stack, of_views = masked_mean(centroids, batch.short_axis & used), masked_mean(centroids, batch.long_axis & used)
     return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
 
 
-def _about_the_mean(posterior: Posterior, freedom: Tensor, anchors: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
-    """Take out the common translation, which no contour shows, as far as each plane's ``freedom`` (S, P, 3, 3) goes."""
-    mean_freedom = masked_mean(freedom.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-9 * identity_like(freedom, 3)
-    free = _apply(freedom, posterior.mean)
-    common = _apply(torch.linalg.inv_ex(mean_freedom).inverse, masked_mean(free, anchors))
-    shifts = (free - _apply(freedom, common)) * used[..., None]
+def _about_the_mean(posterior: Posterior, projectors: Tensor, anchors: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
+    """Take out the common translation, which no contour shows, as far as the ``projectors`` (S, P, 3, 3) allow."""
+    mean_projector = masked_mean(projectors.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-9 * identity_like(projectors, 3)
+    free = _apply(projectors, posterior.mean)
+    common = _apply(torch.linalg.inv_ex(mean_projector).inverse, masked_mean(free, anchors))
+    shifts = (free - _apply(projectors, common)) * used[..., None]
 
-    shares = anchors / anchors.sum(1, keepdim=True)
-    centring = identity_like(freedom, used.shape[1]) - shares[:, None]
+    shares = anchors.double() / anchors.sum(1, keepdim=True)
+    centring = identity_like(projectors, used.shape[1]) - shares[:, None]
     by_plane = posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
     covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
     # What was inferred but not applied is a known part of the error.

@@ -1,6 +1,6 @@
-"""The one ventricle that all contours lie on: its two walls and its valve plane.
+"""The one ventricle that all contours lie on: its endocardium, its epicardium and its valve plane.
 
-Each wall is a radius in every direction from the centre, a Gaussian process with no mean shape. The prior says only
+Each border is a radius in every direction from the centre, a Gaussian process with no mean shape. The prior says only
 that it is smooth, so a bent, thick or bulging ventricle is as welcome as a normal one.
 """
 
@@ -15,16 +15,23 @@ from torch import Tensor
 from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like
 from monai_cmr_moco.alignment.contours import Contours
 
-# Directions are taken after shortening the long axis by this much, so that they spread evenly over the wall.
-ELONGATION: Final = 1.5
-# The standard deviation in mm of the features at each angular scale, in radians.
-MID_WALL_FEATURES: Final = ((40.0, math.inf), (7.0, 1.0), (2.0, 0.5), (2.5, 0.35), (0.5, 0.15))
-THICKNESS_FEATURES: Final = ((10.0, math.inf), (2.0, 0.8), (1.5, 0.3), (1.5, 0.15))
-VALVE_HEIGHT_SD_MM: Final = 100.0
-VALVE_TILT_SD: Final = 0.3
+Features = tuple[tuple[float, float], ...]
 VALVE_TERMS: Final = 4
-# Normals come from a stiffer fit. Otherwise planes slide through the stack to match wrinkles that are only noise.
-NORMAL_STIFFNESS: Final = 5.0
+
+
+@dataclass(frozen=True)
+class SurfacePrior:
+    """How smooth a ventricle is. Features are pairs of a standard deviation in mm and an angular scale in radians."""
+
+    elongation: float = 1.5  # the long axis is shortened by this much, so that directions spread evenly over the wall
+    mid_wall: Features = ((40.0, math.inf), (7.0, 1.0), (2.0, 0.5), (2.5, 0.35), (0.5, 0.15))
+    thickness: Features = ((10.0, math.inf), (2.0, 0.8), (1.5, 0.3), (1.5, 0.15))
+    valve_height_mm: float = 100.0  # free, in effect
+    valve_tilt: float = 0.3  # as a slope
+    normal_stiffness: float = 5.0  # normals come from a stiffer fit, or planes slide to match wrinkles that are noise
+
+
+SURFACE: Final = SurfacePrior()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +50,16 @@ class Basis:
 @cache
 def basis_of(count: int, device: torch.device) -> Basis:
     index = torch.arange(count, dtype=torch.float64, device=device)
-    height, turn = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
+    height, azimuth = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
     ring = (1 - height.square()).sqrt()
-    nodes = torch.stack([ring * turn.cos(), ring * turn.sin(), height], -1)
+    nodes = torch.stack([ring * azimuth.cos(), ring * azimuth.sin(), height], -1)
     apart, sharpness = nodes @ nodes.T - 1, count / (4 * math.pi)
 
-    def covariance(features: tuple[tuple[float, float], ...], signs: list[float]) -> Tensor:
+    def covariance(features: Features, signs: list[float]) -> Tensor:
         kernel = torch.stack([size**2 * (apart / scale**2).exp() for size, scale in features]).sum(0)
         return torch.kron(torch.outer(*[apart.new_tensor(signs)] * 2), kernel)
 
-    radii = covariance(MID_WALL_FEATURES, [1, 1]) + covariance(THICKNESS_FEATURES, [-0.5, 0.5])
+    radii = covariance(SURFACE.mid_wall, [1, 1]) + covariance(SURFACE.thickness, [-0.5, 0.5])
     bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
     precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), identity_like(bumps, VALVE_TERMS))
     return Basis(nodes, sharpness, precision)
@@ -66,7 +73,7 @@ class Surface:
     coefficients: Tensor
 
     @property
-    def walls(self) -> Tensor:
+    def radii(self) -> Tensor:
         """(S, frames, 1, 2, N), which broadcasts over the planes."""
         return self.coefficients[..., None, :-VALVE_TERMS].unflatten(-1, (2, -1))
 
@@ -80,7 +87,7 @@ class Surface:
 class Linearised:
     """Each point's distance outside the surface, as ``offsets + normals · shift - terms · coefficients``.
 
-    All start with (S, frames, P, 2, K). ``terms`` ends in the N bumps of the point's own wall, then the valve's terms.
+    All start with (S, frames, P, 2, K). ``terms`` ends in the N bumps of the point's border, then the valve's terms.
     """
 
     basis: Basis
@@ -89,7 +96,7 @@ class Linearised:
     offsets: Tensor
 
     def distances(self, surface: Surface, shifts: Tensor) -> Tensor:
-        coefficients = torch.cat([surface.walls, surface.valve.expand(-1, -1, -1, 2, -1)], -1)
+        coefficients = torch.cat([surface.radii, surface.valve.expand(-1, -1, -1, 2, -1)], -1)
         moved = self.normals @ shifts[:, None, :, None, :, None]
         return self.offsets + (moved - self.terms @ coefficients[..., None])[..., 0]
 
@@ -99,7 +106,7 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
     axis = contours.long_axis[:, None, None, None, None]
     points = contours.points + (shifts - centre)[:, None, :, None, None]
     along = contours.long_axis[:, :, None] * contours.long_axis[:, None]
-    shortening = identity_like(along, 3) - (1 - 1 / ELONGATION) * along
+    shortening = identity_like(along, 3) - (1 - 1 / SURFACE.elongation) * along
 
     def shortened(vectors: Tensor) -> Tensor:
         return (vectors.flatten(1, 4) @ shortening).view_as(vectors)
@@ -110,46 +117,46 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
     bumps = basis.at(directions)
     gradients, valve_normals = directions, axis
     if guess is not None:
-        walls = guess.walls[..., None]
-        weights = torch.cat([walls * guess.basis.sharpness * guess.basis.nodes, walls], -1)
+        heights = guess.radii[..., None]
+        weights = torch.cat([heights * guess.basis.sharpness * guess.basis.nodes, heights], -1)
         moments = (bumps if guess.basis is basis else guess.basis.at(directions)) @ weights
         slopes = moments[..., :3] / moments[..., 3:].clamp(min=5)
         gradients = directions - slopes + directions * _dot(slopes, directions)
-        valve_normals = axis - VALVE_TILT_SD * guess.valve[..., None, 1:]
+        valve_normals = axis - SURFACE.valve_tilt * guess.valve[..., None, 1:]
     gradients = shortened(gradients)
     per_mm = _dot(gradients, gradients).clamp(min=1e-6).rsqrt()
 
     on_valve = contours.on_valve[..., None]
     normals = torch.where(on_valve, valve_normals, gradients * per_mm)
     places = torch.where(on_valve, _dot(points, axis), radii * per_mm)
-    valve_terms = torch.cat([torch.full_like(radii, VALVE_HEIGHT_SD_MM), VALVE_TILT_SD * points], -1) * on_valve
-    terms = torch.cat([bumps.mul_(per_mm * ~on_valve), valve_terms], -1)
+    valve_terms = torch.cat([torch.full_like(radii, SURFACE.valve_height_mm), SURFACE.valve_tilt * points], -1)
+    terms = torch.cat([bumps.mul_(per_mm * ~on_valve), valve_terms * on_valve], -1)
     return Linearised(basis, terms, normals, (places - _dot(normals, shifts[:, None, :, None, None]))[..., 0])
 
 
 class SurfaceFit:
-    """The least-squares fit of surface and shifts together, with the surface and the heart's turn integrated out.
+    """The least-squares fit of surface and shifts together, with the surface and the heart's rotation integrated out.
 
     Args:
         problem: The points.
         whitening: (S, frames, P, 2, K, K), which makes each contour's errors independent and of unit variance.
-        turning: (S, frames, P, 2, K, 3): each point's move along its normal, for a turn of one standard deviation
-            about each axis. All planes share that turn.
+        rotation: (S, frames, P, 2, K, 3): each point's move along its normal, for a rotation of one standard deviation
+            about each axis. All planes share that rotation.
 
     Attributes:
         precision: (S, frames, 3 P, 3 P): how much each frame's contours say about the shifts.
-        pull: (S, frames, 3 P, 1): that precision times the shifts that they favour.
+        information: (S, frames, 3 P, 1): that precision times the shifts that they favour.
     """
 
-    def __init__(self, problem: Linearised, whitening: Tensor, turning: Tensor) -> None:
+    def __init__(self, problem: Linearised, whitening: Tensor, rotation: Tensor) -> None:
         self._basis = problem.basis
         count = len(problem.basis.nodes)
         terms = whitening @ problem.terms
-        motion = whitening @ torch.cat([-problem.normals, turning, problem.offsets[..., None]], -1)
+        motion = whitening @ torch.cat([-problem.normals, rotation, problem.offsets[..., None]], -1)
 
         # Valve points are stored with the epicardium, so its bumps and the valve's terms make one block.
-        by_wall = terms.transpose(2, 3).flatten(3, 4)
-        products = by_wall.mT @ by_wall
+        by_border = terms.transpose(2, 3).flatten(3, 4)
+        products = by_border.mT @ by_border
         self._normal_matrix = problem.basis.precision.repeat(*terms.shape[:2], 1, 1)
         self._normal_matrix[..., :count, :count] += products[:, :, 0, :count, :count]
         self._normal_matrix[..., count:, count:] += products[:, :, 1]
@@ -158,23 +165,25 @@ class SurfaceFit:
         self._coupling = torch.cat([mixed[..., :3, :].flatten(2, 3), mixed[..., 3:, :].sum(2)], 2).mT
         self._factor = cholesky(self._normal_matrix)
 
-        # Normal equations in each plane's shift, then the turn, then the offsets; first less the surface's share.
+        # Normal equations in each plane's shift, then the rotation, then the offsets; first less the surface's share.
         own = (motion.mT @ motion).sum(3)
         side = own[..., :3, 3:].flatten(2, 3)
         upper = torch.cat([block_diagonal(own[..., :3, :3]), side], -1)
         explained = torch.linalg.solve_triangular(self._factor, self._coupling, upper=False)
         joint = torch.cat([upper, torch.cat([side.mT, own[..., 3:, 3:].sum(2)], -1)], -2) - explained.mT @ explained
-        of_turn = joint[..., -4:-1, :]
-        self._turn = torch.cholesky_solve(of_turn, cholesky(of_turn[..., -4:-1] + identity_like(joint, 3)))
-        joint = joint - of_turn.mT @ self._turn
-        self.precision, self.pull = joint[..., :-4, :-4], joint[..., :-4, -1:]
+        of_rotation = joint[..., -4:-1, :]
+        self._rotation = torch.cholesky_solve(of_rotation, cholesky(of_rotation[..., -4:-1] + identity_like(joint, 3)))
+        joint = joint - of_rotation.mT @ self._rotation
+        self.precision, self.information = joint[..., :-4, :-4], joint[..., :-4, -1:]
 
     def surface(self, shifts: Tensor, stiff: bool = False) -> Surface:
         """The likeliest surface once the planes have moved by ``shifts`` (S, P, 3)."""
         moves = shifts.flatten(1)[:, None, :, None]
-        turn = self._turn[..., -1:] - self._turn[..., :-4] @ moves
-        target = self._coupling[..., -1:] - self._coupling[..., :-4] @ moves - self._coupling[..., -4:-1] @ turn
-        factor = cholesky(self._normal_matrix + NORMAL_STIFFNESS * self._basis.precision) if stiff else self._factor
+        angles = self._rotation[..., -1:] - self._rotation[..., :-4] @ moves
+        target = self._coupling[..., -1:] - self._coupling[..., :-4] @ moves - self._coupling[..., -4:-1] @ angles
+        factor = self._factor
+        if stiff:
+            factor = cholesky(self._normal_matrix + SURFACE.normal_stiffness * self._basis.precision)
         return Surface(self._basis, torch.cholesky_solve(target, factor)[..., 0])
 
 
