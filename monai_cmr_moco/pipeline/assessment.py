@@ -36,7 +36,7 @@ def assess(aligned: Result, settings: Settings) -> Assessment:
         "shift_max_mm": lengths.max().item(),
     }
     mesh, notes = None, _notes(aligned, settings)
-    if not settings.tables_only:
+    if not settings.shifts_only:
         figures["mcd_written_mm"] = mean_contour_distance(as_written(aligned))
         fitted, mesh, shortcomings = _fit(aligned, ShapeModel.load(settings.shape_model))
         figures |= fitted
@@ -84,7 +84,7 @@ def _lost_planes(aligned: Result) -> list[str]:
 
 def _notes(aligned: Result, settings: Settings) -> list[str]:
     unexpected = [item for item in aligned.study.left_out if item.notable]
-    unexpected += [] if settings.tables_only else stray_label_files(aligned)
+    unexpected += [] if settings.shifts_only else stray_label_files(aligned)
     notes = [
         *map(aligned.describe, aligned.notices),
         *(f"left out {item.source}: {item.reason}" for item in unexpected),
