@@ -29,13 +29,15 @@ class FCN(nn.Module):
         literal: Concatenate the five up-sampled maps into 320 channels, as the paper draws it. By default C15 and the
             convolution of C16, which are linear and 1×1, are folded together and applied before the up-sampling.
             That is the same function of the same weights, in a fraction of the time and memory.
+        right_ventricle: Add a fourth output, the logit of the right ventricle. It takes a sigmoid of its own, and the
+            first three count the right ventricle as background.
 
     Example:
         >>> FCN()(torch.zeros(1, 1, 224, 224)).shape
         torch.Size([1, 3, 224, 224])
     """
 
-    def __init__(self, literal: bool = False) -> None:
+    def __init__(self, literal: bool = False, right_ventricle: bool = False) -> None:
         super().__init__()
         self.literal = literal
         self.c1, self.c2 = ConvBlock(1, 16), ConvBlock(16, 16)
@@ -47,7 +49,7 @@ class FCN(nn.Module):
         self.c14d, self.c14e = ConvBlock(128, 64), ConvBlock(256, 64)
         self.c15 = nn.Conv2d(320, 64, 1)
         self.c16 = ConvBlock(64, 64, size=1)
-        self.c17 = nn.Conv2d(64, 3, 1)
+        self.c17 = nn.Conv2d(64, 3 + right_ventricle, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         a = self.c2(self.c1(images))

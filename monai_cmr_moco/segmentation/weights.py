@@ -3,6 +3,7 @@
 import json
 from functools import cache
 from pathlib import Path
+from typing import Final, Literal
 
 import torch
 
@@ -15,9 +16,13 @@ WEIGHTS_FORMAT = 1
 WEIGHTS_FILE = Path("models", "model.pt")
 METADATA_FILE = "metadata.json"
 
+Task = View | Literal["sa_rv"]
+"""What a bundle labels: the left ventricle in one view, or the right one in the short axis. Its metadata's ``view``."""
+TASKS: Final[tuple[Task, ...]] = (*VIEWS, "sa_rv")
 
-def bundle_name(view: View) -> str:
-    return f"{image_name(view)}_seg"
+
+def bundle_name(task: Task) -> str:
+    return f"{task if task == 'sa_rv' else image_name(task)}_seg"
 
 
 def shipped_bundles() -> Path:
@@ -95,6 +100,7 @@ def load_weights(network: torch.nn.Module, path: Path) -> None:
 
 def load_network(bundle: Path) -> FCN:
     """The bundle's trained network, in single precision on the CPU."""
-    network = FCN()
-    load_weights(network, checked_weights(bundle, read_metadata(bundle)))
+    metadata = read_metadata(bundle)
+    network = FCN(right_ventricle=metadata.get("view") == "sa_rv")
+    load_weights(network, checked_weights(bundle, metadata))
     return network.eval()
