@@ -11,17 +11,20 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.algebra import identity_like
-from monai_cmr_moco.core.labels import BLOOD_POOL, left_ventricle
+from monai_cmr_moco.core.labels import BLOOD_POOL, RIGHT_VENTRICLE, left_ventricle
 from monai_cmr_moco.core.section import Section
 
 
 @dataclass(frozen=True)
 class PlaneLimits:
-    """Which planes take part."""
+    """Which planes take part. The smallest areas are an adult's, and scale with the ventricle."""
 
     smallest_ventricle_mm2: float = 30.0  # less is a speck
     smallest_cavity_mm2: float = 100.0  # less is a cap or a sliver, which cannot be placed well
     largest_shift_mm: float = 30.0  # no breath explains more
+    adult_slice_mm2: float = 3300.0  # inside the epicardium, where the ventricle is widest
+    adult_view_mm2: float = 5000.0  # the same in a long-axis view
+    scales: tuple[float, float] = (0.35, 2.0)  # from a newborn's heart to well past the largest
 
 
 LIMITS: Final = PlaneLimits()
@@ -41,6 +44,7 @@ class PlaneBatch:
         images: Like ``labels`` but float32, if they were asked for.
         short_axis: (S, P), whether the plane is a short-axis slice.
         long_axis: (S, P), whether it is a long-axis view. Padding is neither.
+        unknown_labels: (S, P), whether the plane held a value that is no label. Such pixels count as background.
     """
 
     affines: Tensor
@@ -50,41 +54,52 @@ class PlaneBatch:
     images: Tensor | None
     short_axis: Tensor
     long_axis: Tensor
+    unknown_labels: Tensor
 
     @classmethod
     def of(cls, studies: Sequence[Sequence[Section]], margin_mm: float = 0, with_images: bool = False) -> "PlaneBatch":
-        """Crop each plane to its labels plus two pixels and a margin. All sections share a device and frames."""
+        """Crop each plane to its labels plus two pixels and a margin. All sections have the same frames.
+
+        The batch lies on the device of the labels. The host waits for it equally often for one study and for many.
+        """
         count = max(map(len, studies))
         sections = [section for study in studies for section in study]
+        device = _working_device(sections[0].labels)
         slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]
-        affines = with_unit_normal(torch.stack([section.affine for section in sections]))
+        affines = with_unit_normal(torch.stack([section.affine for section in sections]).to(device))
         margins = (margin_mm / affines[:, :3, :2].norm(dim=1)).round().long() + 2
-        labels = [left_ventricle(section.labels) for section in sections]
-        starts, stops = _windows(labels, margins)
+        labels, firsts, lasts, unknown = _left_ventricles([section.labels.to(device) for section in sections])
+        sizes = torch.tensor([plane.shape[1:] for plane in labels], device=device)
+        starts = (firsts - margins).clamp(min=0) * (lasts >= 0)
+        stops = (lasts + 1 + margins).minimum(sizes) * (lasts >= 0)
         affines[:, :3, 3] += (affines[:, :3, :2] * starts[:, None]).sum(-1)
-        windows = torch.cat([starts, stops], 1).tolist()
-        shape = (len(sections[0].labels), *(stops - starts).amax(0).clamp(min=2).tolist())
+        windows = torch.cat([starts, stops - starts], 1).tolist()
+        shape = (len(labels[0]), *(max(2, *(window[axis] for window in windows)) for axis in (2, 3)))
+        places = torch.tensor(slots, device=device)
 
         def cropped(planes: Sequence[Tensor]) -> Tensor:
-            pixels = planes[0].new_zeros(len(studies) * count, *shape)
-            for slot, plane, (left, top, right, bottom) in zip(slots, planes, windows, strict=True):
-                pixels[slot, :, : right - left, : bottom - top] = plane[:, left:right, top:bottom]
+            pixels = planes[0].new_zeros(len(studies) * count, *shape, device=device)
+            for slot, plane, (left, top, width, height) in zip(slots, planes, windows, strict=True):
+                if width:
+                    pixels[slot, :, :width, :height] = plane[:, left : left + width, top : top + height]
             return pixels.unflatten(0, (-1, count))
 
-        def padded(values: Tensor, padding: Tensor) -> Tensor:
-            filled = padding.expand(len(studies) * count, *values.shape[1:]).clone()
-            filled[slots] = values
-            return filled.unflatten(0, (-1, count))
+        def padded(values: Tensor, padding: Tensor | None = None) -> Tensor:
+            filled = (values.new_zeros(()) if padding is None else padding).expand(
+                len(studies) * count, *values.shape[1:]
+            )
+            return filled.index_put((places,), values).unflatten(0, (-1, count))
 
-        short_axis = torch.tensor([section.view == "sa" for section in sections], device=affines.device)
+        short_axis = torch.tensor([section.view == "sa" for section in sections], device=device)
         return cls(
             affines=padded(affines, identity_like(affines, 4)),
-            sizes=padded(stops - starts, starts.new_zeros(())),
-            margins=padded(margins, starts.new_zeros(())),
+            sizes=padded(stops - starts),
+            margins=padded(margins),
             labels=cropped(labels),
-            images=cropped([s.image for s in sections if s.image is not None]) if with_images else None,
-            short_axis=padded(short_axis, short_axis.new_zeros(())),
-            long_axis=padded(~short_axis, short_axis.new_zeros(())),
+            images=cropped([section.pixels for section in sections]) if with_images else None,
+            short_axis=padded(short_axis),
+            long_axis=padded(~short_axis),
+            unknown_labels=padded(unknown),
         )
 
     @property
@@ -116,15 +131,22 @@ class PlaneBatch:
         bits = torch.stack([self.labels & BLOOD_POOL, self.labels >> 1], -3)
         return bits.sum((-2, -1), dtype=torch.int32).amax(-2) * self.spacings.prod(-1, keepdim=True)
 
-    @property
+    @cached_property
+    def scale(self) -> Tensor:
+        """(S,): the ventricle's width as a multiple of an adult's, from the largest slice, or else the largest view."""
+        slices = (self.areas.sum(-1) * self.short_axis).amax(1) / LIMITS.adult_slice_mm2
+        views = self.areas.sum(-1).amax(1) / LIMITS.adult_view_mm2
+        return torch.where(slices > 0, slices, views).sqrt().clamp(*LIMITS.scales)
+
+    @cached_property
     def has_ventricle(self) -> Tensor:
         """(S, P): whether the plane holds more than a speck of label."""
-        return self.areas.sum(-1) >= LIMITS.smallest_ventricle_mm2
+        return self.areas.sum(-1) >= LIMITS.smallest_ventricle_mm2 * self.scale[:, None].square()
 
-    @property
+    @cached_property
     def has_cavity(self) -> Tensor:
         """(S, P): whether it cuts enough blood pool to be placed well, unlike a cap or a sliver at either end."""
-        return self.areas[..., 0] >= LIMITS.smallest_cavity_mm2
+        return self.areas[..., 0] >= LIMITS.smallest_cavity_mm2 * self.scale[:, None].square()
 
     @property
     def has_myocardium(self) -> Tensor:
@@ -146,6 +168,11 @@ class PlaneBatch:
         return reaches & reaches.mT & self.oblique
 
     @cached_property
+    def stack_alone(self) -> Tensor:
+        """(S,): whether no long-axis view crosses the stack at the ventricle."""
+        return ~(self.crossing & self.short_axis[..., None] & self.long_axis[:, None]).flatten(1).any(1)
+
+    @cached_property
     def oblique(self) -> Tensor:
         """(S, P, P): whether two planes are far enough from parallel to cross."""
         return (self.normals @ self.normals.mT).abs() < PARALLEL_COSINE
@@ -158,17 +185,27 @@ def with_unit_normal(affines: Tensor) -> Tensor:
     return affines
 
 
-def _windows(labels: Sequence[Tensor], margins: Tensor) -> tuple[Tensor, Tensor]:
-    """The first pixel (N, 2) of each plane's window, and the one after its last. They are equal for an empty plane."""
-    by_shape = defaultdict(list)
+def _working_device(labels: Tensor) -> torch.device:
+    """Where ``labels`` are aligned: where they lie, but for Apple's MPS, which has no float64."""
+    return torch.device("cpu") if labels.device.type == "mps" else labels.device
+
+
+def _left_ventricles(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
+    """Of N planes: the left ventricle, its first and last pixels (N, 2) or -1, and which (N,) hold unknown values."""
+    alike = defaultdict(list)
     for position, plane in enumerate(labels):
-        by_shape[plane.shape].append(position)
-    starts, stops = torch.empty_like(margins), torch.empty_like(margins)
-    for positions in by_shape.values():
-        stack = torch.stack([labels[position] for position in positions])
-        for axis, across in enumerate((3, 2)):
-            occupied = stack.amax(across).amax(1).clamp(max=1)
-            size, margin = occupied.shape[1], margins[positions, axis]
-            starts[positions, axis] = (occupied.argmax(1) - margin).clamp(min=0)
-            stops[positions, axis] = (size - occupied.flip(1).argmax(1) + margin).clamp(max=size) * occupied.amax(1)
-    return starts, stops
+        alike[plane.shape, plane.dtype].append(position)
+    planes: dict[int, Tensor] = {}
+    found = []
+    for positions in alike.values():
+        given = torch.stack([labels[position] for position in positions])
+        values = given if given.dtype == torch.uint8 else given.byte().masked_fill(given != given.byte().long(), 255)
+        ventricles = left_ventricle(values)
+        planes.update(zip(positions, ventricles, strict=True))
+        occupied = [ventricles.amax(across).amax(1).clamp(max=1) for across in (3, 2)]
+        firsts = [line.argmax(1) for line in occupied]
+        lasts = [(line.shape[1] - line.flip(1).argmax(1)) * line.amax(1) - 1 for line in occupied]
+        found.append(torch.stack([*firsts, *lasts, values.flatten(1).amax(1)], 1))
+    order = torch.tensor(list(planes), device=labels[0].device).argsort()
+    table = torch.cat(found)[order]
+    return [planes[p] for p in range(len(labels))], table[:, :2], table[:, 2:4], table[:, 4] > RIGHT_VENTRICLE

@@ -14,7 +14,7 @@ PlaneStatus = Literal["aligned", "no_ventricle", "no_crossing"]
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The shifts of one study's planes, in the order of its sections and on their device.
+    """The shifts of one study's planes, in the order of its sections and on the device of their affines.
 
     Attributes:
         shifts: (planes, 3) float64: the translation to add to each plane's position, in RAS mm.

@@ -105,7 +105,7 @@ def test_no_tensor_is_made_on_the_default_device(method):
 )
 def test_a_study_that_cannot_be_aligned_is_refused_with_its_cause(spoil, cause):
     with pytest.raises(StudyError) as refusal:
-        align(spoil(study().sections()))
+        align(spoil(study().sections()), "ssd")
     assert refusal.value.cause == cause
 
 

@@ -39,7 +39,7 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
     identity = identity_like(batch.normals, 3)
     onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
-    projectors = onto_planes if in_plane_only else identity.expand_as(onto_planes)
+    projectors = torch.where(batch.stack_alone[:, None, None, None] | in_plane_only, onto_planes, identity)
     projector = block_diagonal(projectors)
     frames = contours.points.shape[1]
     frame_weight = 1 / (1 + (frames - 1) * PASSES.frame_correlation)
@@ -91,6 +91,7 @@ def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Ten
 def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, centroids: Tensor) -> Tensor:
     """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' centroids (S, P, 3)."""
     of_stack, of_views = masked_mean(centroids, batch.short_axis & used), masked_mean(centroids, batch.long_axis & used)
+    of_views = torch.where(batch.stack_alone[:, None, None], of_stack, of_views)
     return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
 
 
