@@ -4,10 +4,22 @@ A plane's ``affine`` is (4, 4) and maps the centre of pixel ``(i, j, 0)`` to RAS
 says which side is "up": it may be sheared or left-handed, so the normal comes from the first two.
 """
 
+from collections.abc import Sequence
+from typing import Final
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating]
+
+LPS_TO_RAS: Final = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+PARALLEL_DEGREES: Final = 1.0
+"""Planes of one prescription differ by less, however coarsely their headers round."""
+SAME_VIEW_DEGREES: Final = 10.0
+"""A view that is planned again differs by less; two different views differ by more."""
+SAME_PLANE_MM: Final = 1.0
+"""Neighbouring slices are further apart."""
 
 
 def unit(vectors: ArrayLike) -> Floats:
@@ -18,8 +30,24 @@ def unit(vectors: ArrayLike) -> Floats:
 
 def plane_normal(affine: Floats) -> Floats:
     """The unit normal (3,), on the side that the third column points to."""
-    normal = unit(np.cross(affine[:3, 0], affine[:3, 1]))
+    (ax, bx), (ay, by), (az, bz) = affine[:3, :2].tolist()
+    normal = unit([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])  # A tenth of the time of np.cross.
     return -normal if normal @ affine[:3, 2] < 0 else normal
+
+
+def angle_between(a: Floats, b: Floats) -> float:
+    """The angle between the planes of two affines, from 0 to 90 degrees."""
+    return float(np.degrees(np.arccos(min(abs(plane_normal(a) @ plane_normal(b)), 1.0))))
+
+
+def are_parallel(a: Floats, b: Floats) -> bool:
+    """Whether the planes of two affines are parallel, as the slices of one stack are."""
+    return angle_between(a, b) < PARALLEL_DEGREES
+
+
+def are_same_plane(a: Floats, b: Floats) -> bool:
+    """Whether two affines were prescribed in the same plane, whatever their grids within it."""
+    return abs(float((b[:3, 3] - a[:3, 3]) @ plane_normal(a))) < SAME_PLANE_MM and are_parallel(a, b)
 
 
 def pixel_spacing(affine: Floats) -> Floats:
@@ -65,3 +93,47 @@ def stack_affine(affines: list[Floats], tolerance_mm: float = 0.05) -> Floats | 
         if np.linalg.norm(miss, axis=1).max() > tolerance_mm:
             return None
     return stack
+
+
+def pose_affine(
+    position: Sequence[float], orientation: Sequence[float], spacing: Sequence[float], thickness: float = 1.0
+) -> Floats | None:
+    """The affine from (column, row) to RAS+ mm, or None if the values are missing or place no plane.
+
+    Args:
+        position: ImagePositionPatient, the centre of the first pixel in LPS mm.
+        orientation: ImageOrientationPatient. Rounded direction cosines become the nearest orthonormal pair.
+        spacing: PixelSpacing: between rows, then between columns.
+        thickness: The length of the third column.
+    """
+    if (len(position), len(orientation), len(spacing)) != (3, 6, 2) or not all(0.05 <= step <= 50 for step in spacing):
+        return None
+    if not all(abs(value) < 1e5 for value in (*position, *orientation)):
+        return None
+    left, stretch, right = np.linalg.svd(np.reshape(orientation, (2, 3)).T, full_matrices=False)
+    if np.abs(stretch - 1).max() > 0.05:
+        return None
+    along_row, along_column = (left @ right).T
+    affine = np.eye(4)
+    affine[:3] = np.column_stack(
+        [along_row * spacing[1], along_column * spacing[0], np.cross(along_row, along_column) * thickness, position]
+    )
+    return LPS_TO_RAS @ affine
+
+
+def upright_stack(affines: Sequence[Floats], tolerance_mm: float = 0.05) -> Floats | None:
+    """The grid whose slices lie in these planes, each straight above the last; None if they are not evenly spaced.
+
+    ITK has no sheared grids, so slices that are offset within their planes are brought over their mean position.
+    """
+    if len(affines) == 1:
+        return affines[0]
+    normal = plane_normal(affines[0])
+    origins = np.array([affine[:3, 3] for affine in affines])
+    sideways = origins - np.outer(origins @ normal, normal)
+    sideways -= sideways.mean(0)
+    stack = stack_affine(list(affines), tolerance_mm)
+    if stack is None or np.linalg.norm(sideways, axis=1).max() > tolerance_mm:
+        upright = [translated(affine, -offset) for affine, offset in zip(affines, sideways, strict=True)]
+        stack = stack_affine(upright, tolerance_mm)
+    return stack if stack is not None and abs(stack[:3, 2] @ normal) > tolerance_mm else None

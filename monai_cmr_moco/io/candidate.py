@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Final
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.core.views import View
-from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 
 _MOST_NAMED: Final = 3

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from monai_cmr_moco.core.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.study import LeftOut, Study, StudyLocation
 from monai_cmr_moco.core.views import View
-from monai_cmr_moco.io import exams, gaps, names, phases, views
+from monai_cmr_moco.io import exams, gaps, names, views
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.io.files import StudyFile, list_files
-from monai_cmr_moco.io.gathering import gather_planes, loose_planes
+from monai_cmr_moco.io.sources import gather_planes, loose_planes
+from monai_cmr_moco.io.volumes import phases
 
 
 def read_study(

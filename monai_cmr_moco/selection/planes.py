@@ -6,12 +6,12 @@ from typing import Final
 
 import numpy as np
 
+from monai_cmr_moco.core.choices import NO_CHOICES, Choices
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import views
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import NO_CHOICES, Choices
 from monai_cmr_moco.io.exams import PARALLEL_DEGREES, SAME_SLICE_MM
 from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.segmentation import Segmenter

@@ -9,7 +9,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import VIEWS
-from monai_cmr_moco.io.labels import LabelCine
+from monai_cmr_moco.io.volumes.labels import LabelCine
 from monai_cmr_moco.segmentation import Segmenter
 
 

@@ -68,7 +68,7 @@ def write_exam(series, folder, patient, visit):
 
 @pytest.mark.parametrize("enough_alike", [2, 50])
 def test_a_follow_up_visit_is_found_and_renames_nothing(series, enough_alike, tmp_path, monkeypatch):
-    monkeypatch.setattr("monai_cmr_moco.io.discovery._ENOUGH_ALIKE", enough_alike)
+    monkeypatch.setattr("monai_cmr_moco.io.discovery.search._ENOUGH_ALIKE", enough_alike)
     for n in range(5):
         write_exam(series, tmp_path / f"p{n}" / "2019", f"P{n}", n)
     before = found(tmp_path)

@@ -8,7 +8,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.io.labels import holds_labels
+from monai_cmr_moco.io.volumes.labels import holds_labels
 from monai_cmr_moco.io.writers import apply_shifts, write_shifts, write_user_labels
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.steps import align_study

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.io.volumes.volume import Volume
 from tests.reading.exports import LPS, write_nifti
 from tests.reading.results import read, reasons
 

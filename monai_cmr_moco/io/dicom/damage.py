@@ -7,10 +7,10 @@ from dataclasses import replace
 from statistics import mode
 from typing import cast
 
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Series

@@ -6,17 +6,17 @@ from itertools import count
 from statistics import mode
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import pose_affine
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.candidate import Candidate, Findings, Unplaced
-from monai_cmr_moco.io.choices import Choices
-from monai_cmr_moco.io.dicom import choosing, kinds, timing
+from monai_cmr_moco.io.dicom import kinds, series_filter, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile
-from monai_cmr_moco.io.pose import pose_affine
 
 _UNNUMBERED = "unnumbered series"
 
@@ -37,7 +37,7 @@ def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
         for series in _series(dicom, found)
         for group in _planes(series, series[0].series.source or f"series u{next(ordinals)}")
     ]
-    reasons = choosing.reasons_against([frames for _, frames in groups])
+    reasons = series_filter.reasons_against([frames for _, frames in groups])
     cines = [frames for (_, frames), reason in zip(groups, reasons, strict=True) if not reason]
     usual_count = mode(map(len, cines)) if cines else 0
     for (source, frames), reason in zip(groups, reasons, strict=True):
@@ -55,7 +55,7 @@ def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
 
 
 def _leave_out(found: Findings, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
-    may_be_missed = reason != names.FLOW and choosing.may_be_missed(frames, used)
+    may_be_missed = reason != names.FLOW and series_filter.may_be_missed(frames, used)
     found.left_out.append(item := LeftOut(source, reason, notable=may_be_missed and len(frames) > 1))
     if may_be_missed and (affine := pose_affine(*frames[0].pose[:3])) is not None:
         found.spare.append((item, affine))

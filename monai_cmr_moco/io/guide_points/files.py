@@ -10,11 +10,9 @@ from typing import Final
 import numpy as np
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats, pose_affine
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.pose import pose_affine
-from monai_cmr_moco.io.storage import LPS_TO_RAS
 
 _POINTS_NAME: Final = re.compile(r"GPFile_(\d+)\.txt", re.IGNORECASE)
 _SLICE_INFO_NAME: Final = "sliceinfofile.txt"

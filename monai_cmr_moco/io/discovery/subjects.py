@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from monai_cmr_moco.io import names, sampling
+from monai_cmr_moco.io import names
+from monai_cmr_moco.io.discovery import sampling
+from monai_cmr_moco.io.discovery.sampling import Folder
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.sampling import Folder
 
 
 def files_by_subject(folder: Folder) -> dict[str, list[Path]]:

@@ -6,18 +6,18 @@ Volumes with standard names come first, then DICOM, other volumes, label files, 
 from collections.abc import Sequence
 from contextlib import suppress
 
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.candidate import Findings
-from monai_cmr_moco.io.choices import Choices
-from monai_cmr_moco.io.contour_planes import contour_planes
 from monai_cmr_moco.io.dicom import find_cines
 from monai_cmr_moco.io.files import StudyFile
-from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.guide_points.files import is_guide_point_file
+from monai_cmr_moco.io.guide_points.planes import contour_planes
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volume_planes import (
+from monai_cmr_moco.io.volumes.planes import (
     VolumeFile,
     attach_labels,
     image_planes,

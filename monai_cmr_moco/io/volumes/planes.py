@@ -10,17 +10,18 @@ from statistics import mode
 import numpy as np
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import matching_frame
-from monai_cmr_moco.io import labels, limits, names, phases
+from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.views import parallel_groups
-from monai_cmr_moco.io.volume import Volume, VolumeCine
+from monai_cmr_moco.io.volumes import labels, phases
+from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
 
 
 @dataclass(eq=False)

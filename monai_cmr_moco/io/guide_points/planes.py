@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.candidate import Candidate, Findings
-from monai_cmr_moco.io.choices import Choices
 from monai_cmr_moco.io.files import StudyFile
-from monai_cmr_moco.io.guide_points import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
+from monai_cmr_moco.io.guide_points.files import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
 
 _PIXEL_MM: Final = 0.5
 _MARGIN_MM: Final = 15

@@ -7,11 +7,10 @@ from statistics import median
 from typing import Final
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats, pose_affine
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.frames import Frame, Pose
-from monai_cmr_moco.io.pose import pose_affine
 
 _ENOUGH_FRAMES: Final = 8
 _SAME_ECHO_MS: Final = 0.3

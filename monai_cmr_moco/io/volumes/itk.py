@@ -11,9 +11,10 @@ import SimpleITK as sitk  # noqa: N813
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import LPS_TO_RAS
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.storage import LPS_TO_RAS, Layout
+from monai_cmr_moco.io.volumes.storage import Layout
 
 
 class ItkFile:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Final
 
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.io import biobank, names, sampling
+from monai_cmr_moco.io import names
+from monai_cmr_moco.io.discovery import biobank, sampling
+from monai_cmr_moco.io.discovery.list_file import is_list_file, read_list
+from monai_cmr_moco.io.discovery.sampling import Folder
+from monai_cmr_moco.io.discovery.subjects import files_by_subject
 from monai_cmr_moco.io.files import is_archive
-from monai_cmr_moco.io.guide_points import is_guide_point_file
-from monai_cmr_moco.io.list_file import is_list_file, read_list
+from monai_cmr_moco.io.guide_points.files import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.sampling import Folder
-from monai_cmr_moco.io.subjects import files_by_subject
 
 _VISIT: Final = re.compile(
     r"(19|20)\d\d([-_.]?\d\d){0,2}|(v|t|tp|fu|y|year|month)[-_ ]?\d{1,2}|pre|post|rest|stress"

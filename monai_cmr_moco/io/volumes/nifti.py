@@ -15,7 +15,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, damaged, decoding
-from monai_cmr_moco.io.storage import Layout
+from monai_cmr_moco.io.volumes.storage import Layout
 
 # By the codes in xyzt_units. Lengths of no stated unit are millimetres by universal custom.
 _MILLIMETRES: Final = {1: 1000.0, 2: 1.0, 3: 0.001}

@@ -12,14 +12,13 @@ from typing import Final, TypeVar
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.geometry import Floats, pose_affine
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom.frames import Frame, read_header
 from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden, is_output_folder, study_files
-from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.guide_points.files import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.pose import pose_affine
-from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.io.volumes.volume import Volume
 
 T = TypeVar("T")
 

@@ -1,0 +1,6 @@
+"""Images and labels that are stored as one array on one grid: NIfTI, NRRD and MetaImage."""
+
+from monai_cmr_moco.io.volumes.labels import LabelCine, holds_labels, is_label_file, ventricle_values
+from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
+
+__all__ = ["LabelCine", "Volume", "VolumeCine", "holds_labels", "is_label_file", "ventricle_values"]
