@@ -1,6 +1,6 @@
 """The before-and-after views of a study, as images and lines that the picture and the report both draw."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -9,8 +9,11 @@ from PIL import Image
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, is_left_ventricle
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.report.sheet import Sheet, long_axis, sheets_of
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.report.drawing import for_display, outlines, resampled, runs
+from monai_cmr_moco.report.framing import Framing
 
 SIZE: Final = 300
 SHORT_AXIS_COLOUR: Final = "#ff5a3c"
@@ -49,30 +52,38 @@ class PanelPair:
     after: Panel
 
 
-def panel_pairs(aligned: Result) -> list[PanelPair]:
+def panel_pairs(result: Result) -> list[PanelPair]:
     """Each long-axis plane under the short-axis slices that cross it, then two cuts through the stack."""
-    before = sheets_of(aligned)
-    shifts = aligned.correction.shifts.cpu().numpy()
-    after = [sheet.shifted(shift) for sheet, shift in zip(before, shifts, strict=True)]
-    flagged = {before[position].name for concern in aligned.correction.concerns for position in concern.planes}
-    centre, up, length = long_axis(after)
-    pixel_mm = max(_MARGIN * length, _SMALLEST_WIDTH_MM) / SIZE
-    stacks = [[sheet for sheet in sheets if sheet.view == "sa"] for sheets in (before, after)]
+    planes, shifts = result.study.planes, result.correction.shifts.cpu().numpy()
+    before = for_display([section.at([0]) for section in result.sections])
+    after = result.correction.apply(before)
+    flagged = {position for notice in result.notices if notice.needs_review for position in notice.planes}
+    framing = Framing.of(after)
+    pixel_mm = max(_MARGIN * framing.size_mm, _SMALLEST_WIDTH_MM) / SIZE
+    old, new = (
+        [
+            (plane.index, sections[position], FLAGGED_COLOUR if position in marked else SHORT_AXIS_COLOUR)
+            for position, plane in enumerate(planes)
+            if plane.view == "sa"
+        ]
+        for sections, marked in ((before, set()), (after, flagged))
+    )
+    pairs, sideways = [], np.cross(framing.up, after[0].affine[:3, 0].numpy())
+    for position, plane in enumerate(planes):
+        if plane.view != "sa":
+            affine = after[position].affine.numpy()
+            in_plane = geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, framing.centre))
+            window = _window(in_plane, geometry.plane_normal(affine), framing.up, pixel_mm)
+            sideways = window[:3, 0]
+            colour = FLAGGED_COLOUR if position in flagged else LONG_AXIS_COLOUR
+            unmoved = geometry.translated(window, -shifts[position])
+            first = _long_axis_panel(before[position], LONG_AXIS_COLOUR, old, unmoved)
+            pairs.append(PanelPair(plane.name, first, _long_axis_panel(after[position], colour, new, window)))
 
-    pairs, sideways = [], []
-    for old, new, shift in zip(before, after, shifts, strict=True):
-        if new.view != "sa":
-            in_plane = geometry.pixel_to_world(new.affine, geometry.world_to_pixel(new.affine, centre))
-            window = _window(in_plane, geometry.plane_normal(new.affine), up, pixel_mm)
-            sideways.append(window[:3, 0])
-            image = new.resampled(window, (SIZE, SIZE))
-            first = _long_axis_panel(old, image, stacks[0], geometry.translated(window, -shift), ())
-            pairs.append(PanelPair(new.name, first, _long_axis_panel(new, image, stacks[1], window, flagged)))
-
-    facing = np.cross(up, sideways[-1])
-    for title, normal in ((f"stack, cut along {pairs[-1].title}", facing), ("stack, cut across it", sideways[-1])):
-        window = _window(centre, geometry.unit(normal), up, pixel_mm)
-        pairs.append(PanelPair(title, _stack_panel(stacks[0], window, ()), _stack_panel(stacks[1], window, flagged)))
+    along = f"stack, cut along {pairs[-1].title}" if pairs else "stack, cut lengthwise"
+    for title, normal in ((along, np.cross(framing.up, sideways)), ("stack, cut across it", sideways)):
+        window = _window(framing.centre, geometry.unit(normal), framing.up, pixel_mm)
+        pairs.append(PanelPair(title, _stack_panel(old, window), _stack_panel(new, window)))
     return pairs
 
 
@@ -88,49 +99,49 @@ def _window(centre: Floats, normal: Floats, up: Floats, pixel_mm: float) -> Floa
     return window
 
 
-def _long_axis_panel(
-    sheet: Sheet, image: Image.Image, stack: Sequence[Sheet], window: Floats, flagged: Collection[str]
-) -> Panel:
-    colour = FLAGGED_COLOUR if sheet.name in flagged else LONG_AXIS_COLOUR
-    panel = Panel(image, [Stroke(geometry.world_to_pixel(window, line), colour, 1.5) for line in sheet.contours()])
-    for cut in stack:
-        colour = FLAGGED_COLOUR if cut.name in flagged else SHORT_AXIS_COLOUR
+def _long_axis_panel(section: Section, colour: str, stack: Sequence[tuple[int, Section, str]], window: Floats) -> Panel:
+    panel, labels = Panel(resampled(section, window, (SIZE, SIZE))), section.labels[0].numpy()
+    for ring in (*outlines(labels == BLOOD_POOL), *outlines(is_left_ventricle(labels))):
+        points = geometry.pixel_to_world(section.affine.numpy(), ring)
+        panel.strokes.append(Stroke(geometry.world_to_pixel(window, points), colour, 1.5))
+    for number, cut, colour in stack:
         line = _crossing(cut, window)
-        pool, wall = cut.runs(geometry.pixel_to_world(window, line))
-        panel.strokes.extend(Stroke(line[run], colour, 1) for run in pool)
-        panel.strokes.extend(Stroke(line[run], colour, 5) for run in wall)
-        panel.numbers[cut.index] = line[0, 1]
+        for label, width in ((BLOOD_POOL, 1), (MYOCARDIUM, 5)):
+            found = runs(cut, geometry.pixel_to_world(window, line), label)
+            panel.strokes.extend(Stroke(line[run], colour, width) for run in found)
+        panel.numbers[number] = line[0, 1]
     return panel
 
 
-def _stack_panel(stack: Sequence[Sheet], window: Floats, flagged: Collection[str]) -> Panel:
+def _stack_panel(stack: Sequence[tuple[int, Section, str]], window: Floats) -> Panel:
     """Each slice as a band that reaches halfway to its neighbours, with the endocardium traced from band to band."""
     panel = Panel(Image.new("L", (SIZE, SIZE)))
-    crossings = sorted(((_crossing(cut, window), cut) for cut in stack), key=lambda pair: pair[0][:, 1].mean())
+    crossings = sorted(((_crossing(cut[1], window), cut) for cut in stack), key=lambda pair: pair[0][:, 1].mean())
     heights = np.array([line[:, 1].mean() for line, _ in crossings])
     half = np.median(np.diff(heights)) if len(stack) > 1 else _USUAL_SLICE_DISTANCE_MM / np.linalg.norm(window[:3, 1])
     half /= 2
     edges = np.round([heights[0] - half, *(heights[1:] + heights[:-1]) / 2, heights[-1] + half]).clip(0, SIZE)
     ends = []
-    for (line, cut), height, top, bottom in zip(crossings, heights, edges[:-1], edges[1:], strict=True):
+    for (line, (number, cut, colour)), height, top, bottom in zip(
+        crossings, heights, edges[:-1], edges[1:], strict=True
+    ):
         if bottom > top:
-            band = cut.resampled(geometry.translated(window, top * window[:3, 1]), (SIZE, int(bottom - top)))
+            band = resampled(cut, geometry.translated(window, top * window[:3, 1]), (SIZE, int(bottom - top)))
             panel.image.paste(band, (0, int(top)))
-        panel.numbers[cut.index] = height
-        pool, _ = cut.runs(geometry.pixel_to_world(window, line))
+        panel.numbers[number] = height
+        pool = runs(cut, geometry.pixel_to_world(window, line), BLOOD_POOL)
         if len(pool):
             ends.append(line[[pool[0, 0], pool[-1, 1]]])
-            colour = FLAGGED_COLOUR if cut.name in flagged else SHORT_AXIS_COLOUR
             panel.strokes.extend(Stroke(end + np.array([[0, -2.5], [0, 2.5]]), colour, 5) for end in ends[-1])
     if len(ends) > 1:
         panel.strokes[:0] = [Stroke(side, SHORT_AXIS_COLOUR, 1.5) for side in np.stack(ends, axis=1)]
     return panel
 
 
-def _crossing(sheet: Sheet, window: Floats) -> Floats:
-    """Points (SIZE, 2) from the panel's left edge to its right, along the line in which ``sheet`` crosses it."""
-    normal = geometry.plane_normal(sheet.affine)
+def _crossing(section: Section, window: Floats) -> Floats:
+    """Points (SIZE, 2) from the panel's left edge to its right, along the line in which ``section`` crosses it."""
+    normal = geometry.plane_normal(section.affine.numpy())
     across, down = normal @ window[:3, :2]
     x = np.arange(SIZE, dtype=float)
-    y = (normal @ (sheet.affine[:3, 3] - window[:3, 3]) - across * x) / (down or 1e-9)
+    y = (normal @ (section.affine.numpy()[:3, 3] - window[:3, 3]) - across * x) / (down or 1e-9)
     return np.column_stack([x, y.clip(-SIZE, 2 * SIZE)])

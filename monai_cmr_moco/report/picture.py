@@ -1,6 +1,5 @@
 """The before-and-after picture of one study."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from textwrap import wrap
 from unicodedata import combining, normalize
@@ -8,16 +7,7 @@ from unicodedata import combining, normalize
 from PIL import Image, ImageDraw, ImageFont
 
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
-from monai_cmr_moco.report.panels import (
-    FLAGGED_COLOUR,
-    LONG_AXIS_COLOUR,
-    SHORT_AXIS_COLOUR,
-    SIZE,
-    Panel,
-    PanelPair,
-    panel_pairs,
-)
+from monai_cmr_moco.report.panels import FLAGGED_COLOUR, LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, Panel, panel_pairs
 
 _BACKGROUND, _TEXT, _MUTED = "#12171d", "#f2f5f8", "#9fadbb"
 _GAP, _LEFT, _LINE = 6, 110, 22
@@ -26,24 +16,11 @@ _CHARACTER_WIDTH = 8
 _OVERSAMPLING = 2
 
 
-def write_picture(
-    aligned: Result, path: Path, figures: Mapping[str, float] | None = None, pairs: list[PanelPair] | None = None
-) -> None:
-    """Write a PNG of each long-axis plane and two cuts through the stack, before above after.
-
-    Args:
-        aligned: The study and its shifts.
-        path: The file to write.
-        figures: ``mcd_before_mm`` and ``mcd_after_mm``, if they have been measured already.
-        pairs: Its ``panel_pairs``, if they have been drawn already.
-    """
-    figures = figures or {
-        "mcd_before_mm": mean_contour_distance(aligned.sections),
-        "mcd_after_mm": mean_contour_distance(aligned.correction.apply(aligned.sections)),
-    }
-    pairs = pairs or panel_pairs(aligned)
+def write_picture(result: Result, path: Path) -> None:
+    """Write a PNG of each long-axis plane and two cuts through the stack, before above after."""
+    pairs = panel_pairs(result)
     width = _LEFT + len(pairs) * (SIZE + _GAP)
-    reasons = [aligned.describe(notice) for notice in aligned.notices if notice.needs_review]
+    reasons = [result.describe(notice) for notice in result.notices if notice.needs_review]
     concerns = wrap(_printable("; ".join(reasons)), width // _CHARACTER_WIDTH, max_lines=3, placeholder=" ...")
     top = 74 + len(concerns) * _LINE
     picture = Image.new("RGB", (width, top + 2 * (SIZE + _GAP) + 30), _BACKGROUND)
@@ -52,13 +29,14 @@ def write_picture(
 
     verdict, colour = ("Needs review", FLAGGED_COLOUR) if concerns else ("Aligned", LONG_AXIS_COLOUR)
     draw.text((14, 12), verdict, colour, large)
-    draw.text((34 + large.getlength(verdict), 12), _printable(aligned.study.name), _TEXT, large)
+    draw.text((34 + large.getlength(verdict), 12), _printable(result.study.name), _TEXT, large)
     for number, line in enumerate(concerns):
         draw.text((14, 46 + number * _LINE), line, FLAGGED_COLOUR, small)
     for row, state in enumerate(("before", "after")):
         y = top + row * (SIZE + _GAP)
         draw.text((14, y + SIZE // 2 - 36), state.capitalize(), _TEXT, large)
-        draw.multiline_text((14, y + SIZE // 2 - 4), f"MCD\n{figures[f'mcd_{state}_mm']:.2f} mm", _MUTED, small)
+        if distance := result.figures.get(f"mcd_{state}_mm"):
+            draw.multiline_text((14, y + SIZE // 2 - 4), f"MCD\n{distance:.2f} mm", _MUTED, small)
         for column, pair in enumerate(pairs):
             picture.paste(_drawn(getattr(pair, state)), (_LEFT + column * (SIZE + _GAP), y))
     for column, pair in enumerate(pairs):

@@ -6,23 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.io.writers import stray_label_files
 from monai_cmr_moco.io.writers.shifts import standard_errors
-from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, PanelPair, panel_pairs
+from monai_cmr_moco.report.panels import LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, SIZE, panel_pairs
 from monai_cmr_moco.report.rendering import render
 from monai_cmr_moco.report.scene import scene
 
-if TYPE_CHECKING:
-    from monai_cmr_moco.ventricle.shape_model import Mesh
-
-_WHY_UNMOVED = {"aligned": "", "no_ventricle": "it shows no ventricle", "no_crossing": "it crosses no other plane"}
+_WHY_UNMOVED = {"aligned": "", "no_ventricle": "no ventricle was found", "no_crossing": "it crosses no other plane"}
 _SHORTEST_SCALE_MM = 5.0
 
 
@@ -44,36 +39,22 @@ class _Row:
     parts: Floats
 
 
-def write_report(
-    aligned: Result,
-    figures: Mapping[str, float],
-    mesh: "Mesh | None",
-    path: Path,
-    pairs: list[PanelPair] | None = None,
-) -> None:
-    """Write the report.
-
-    Args:
-        aligned: The study and its shifts.
-        figures: The study's figures under the names of ``summary.csv``. Those missing or NaN are not shown.
-        mesh: The shape model as fitted after correction, if it was.
-        path: The file to write.
-        pairs: Its ``panel_pairs``, if they have been drawn already.
-    """
-    rows = _rows(aligned)
+def write_report(result: Result, path: Path) -> None:
+    """Write the report."""
+    rows = _rows(result)
     page = render(
         "study.html",
-        name=aligned.study.name,
-        contents=_contents(aligned),
-        concerns=[aligned.describe(notice) for notice in aligned.notices if notice.needs_review],
-        notes=[aligned.describe(notice) for notice in aligned.notices if not notice.needs_review],
-        cards=_cards(figures, rows),
-        pairs=pairs or panel_pairs(aligned),
-        scene=scene(aligned, mesh),
+        name=result.study.name,
+        contents=_contents(result),
+        concerns=[result.describe(notice) for notice in result.notices if notice.needs_review],
+        notes=[result.describe(notice) for notice in result.notices if not notice.needs_review],
+        cards=_cards(result.figures, rows),
+        pairs=panel_pairs(result),
+        scene=scene(result),
         rows=rows,
         uncertain=any(row.error for row in rows),
         percent_per_mm=100 / max(_SHORTEST_SCALE_MM, *(row.length + row.error for row in rows)),
-        left_out=[*aligned.study.left_out, *stray_label_files(aligned)],
+        left_out=result.study.left_out,
         size=SIZE,
         colours={"shortAxis": SHORT_AXIS_COLOUR, "longAxis": LONG_AXIS_COLOUR},
         jpeg_url=_jpeg_url,
@@ -82,18 +63,18 @@ def write_report(
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _contents(aligned: Result) -> str:
-    study = aligned.study
+def _contents(result: Result) -> str:
+    study = result.study
     views = ", ".join(dict.fromkeys(plane.view for plane in study.planes if plane.view != "sa"))
-    frames = ("frame " if len(aligned.frames) == 1 else "frames ") + ", ".join(map(str, aligned.frames))
+    frames = ("frame " if len(result.frames) == 1 else "frames ") + ", ".join(map(str, result.frames))
     return f"{len(study.of_view('sa'))} short-axis slices with {views}, aligned on {frames}"
 
 
-def _rows(aligned: Result) -> list[_Row]:
-    correction, errors = aligned.correction, np.nan_to_num(standard_errors(aligned))
+def _rows(result: Result) -> list[_Row]:
+    correction, errors = result.correction, np.nan_to_num(standard_errors(result))
     flagged = {position for concern in correction.concerns for position in concern.planes}
     rows = []
-    for position, (plane, shift) in enumerate(zip(aligned.study.planes, correction.shifts.cpu().numpy(), strict=True)):
+    for position, (plane, shift) in enumerate(zip(result.study.planes, correction.shifts.cpu().numpy(), strict=True)):
         through = shift @ plane.normal
         parts = np.round([np.linalg.norm(shift - through * plane.normal), abs(through), *shift], 1) + 0.0
         unmoved, length = _WHY_UNMOVED[correction.statuses[position]], float(np.linalg.norm(shift))

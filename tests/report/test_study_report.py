@@ -10,7 +10,6 @@ from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.report import write_picture, write_report
 from monai_cmr_moco.report.panels import FLAGGED_COLOUR, LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, panel_pairs
 from monai_cmr_moco.simulation import simulate_study
-from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
 from tests.report.browser import rendered
 
 FIGURES = {"mcd_before_mm": 2.345, "mcd_after_mm": 0.5, "ssm_dice_before": float("nan")}
@@ -38,7 +37,7 @@ document.body.dataset.verdictTop = Math.round(document.getElementById("verdict")
 
 @pytest.fixture(scope="module")
 def aligned():
-    return simulate_study(5, motion_mm=4, spacing=(1.6, 1.9)).aligned()
+    return replace(simulate_study(5, motion_mm=4, spacing=(1.6, 1.9)).aligned(), figures=FIGURES)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +85,7 @@ def test_the_picture_has_a_column_for_each_view_and_cut(views, tmp_path):
 
 
 def test_the_picture_marks_the_plane_to_look_at(doubtful, tmp_path):
-    write_picture(doubtful, tmp_path / "picture.png", FIGURES)
+    write_picture(doubtful, tmp_path / "picture.png")
     flagged = (np.asarray(Image.open(tmp_path / "picture.png")) == ImageColor.getrgb(FLAGGED_COLOUR)).all(2)
     assert flagged[-300:].sum() > 100
 
@@ -104,15 +103,15 @@ ODDITIES = {
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_a_study_that_went_wrong_can_still_be_looked_at(aligned, tmp_path, oddity):
     odd = replace(aligned, sections=ODDITIES[oddity](aligned.sections))
-    write_picture(odd, tmp_path / "picture.png", FIGURES)
-    write_report(odd, FIGURES, None, tmp_path / "report.html")
+    write_picture(odd, tmp_path / "picture.png")
+    write_report(odd, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("<svg") == 10
     assert not re.search(r"[ ,\[](nan|inf)", page, re.IGNORECASE)
 
 
 def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path):
-    write_report(aligned, FIGURES, None, tmp_path / "report.html")
+    write_report(aligned, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ">Aligned<" in page
     assert "2.35 → 0.50 mm" in page
@@ -129,15 +128,14 @@ def test_the_report_shows_the_readers_notes_and_doubts(aligned, tmp_path):
             Notice("review", "missing_slice", "a slice is missing"),
         ),
     )
-    write_report(replace(aligned, study=study), FIGURES, None, tmp_path / "report.html")
+    write_report(replace(aligned, study=study), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(text in page for text in (">Needs review<", "a frame is missing", "a slice is missing"))
 
 
 def test_a_browser_shows_the_report(doubtful, tmp_path):
-    mesh = fit_shape_model(doubtful.correction.apply(doubtful.sections), ShapeModel.load()).mesh
     path = tmp_path / "report.html"
-    write_report(doubtful, FIGURES, mesh, path)
+    write_report(doubtful, path)
     path.write_text(path.read_text(encoding="utf-8").replace("</body>", f"{PROBE}</body>"), encoding="utf-8")
     page = rendered(path)
 
@@ -148,6 +146,6 @@ def test_a_browser_shows_the_report(doubtful, tmp_path):
     assert int(re.search(r'data-verdict-top="(\d+)"', page)[1]) < 100
     assert ">Needs review<" in page
     assert "<li>the views disagree on the ventricle (sa slice 4)</li>" in page
-    assert "not moved: it shows no ventricle" in page
+    assert "not moved: no ventricle was found" in page
     assert "<img" not in page
     assert page.count("<svg") == 10
