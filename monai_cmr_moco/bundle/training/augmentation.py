@@ -1,6 +1,7 @@
 """Random crops, made a whole batch at a time on the training device. Loaders then only copy bytes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from monai.engines import PrepareBatch
 from torch import Tensor
 from torch.nn import functional
 
+from monai_cmr_moco.bundle.training.artefacts import with_artefacts
+from monai_cmr_moco.bundle.training.draws import chance, smooth_field, uniform, with_rician_noise
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.segmentation.network import STRIDE
 from monai_cmr_moco.segmentation.search import COARSE_ZOOM
@@ -30,6 +33,10 @@ class Augmentation(PrepareBatch):
         coarse: The share of crops at the scale at which the segmenter first looks for the heart.
         contrast: The strength of changes in gain, gamma, bias field, sharpness and noise. 0 is none; 1 is strong.
         corrupt: The share of crops that are replaced by blotchy noise, without a ventricle.
+        resized: The share of crops whose heart has any size within ``sizes``, in place of ``scale``.
+        sizes: The smallest and the largest heart, as multiples of its own size.
+        artefacts: The share of crops that get each of: low contrast, a dark band, flow ripples, a ghost, wrap-around,
+            hot pixels, strong noise and a tight field of view.
     """
 
     size: int
@@ -43,6 +50,9 @@ class Augmentation(PrepareBatch):
     coarse: float = 0
     contrast: float = 0
     corrupt: float = 0
+    resized: float = 0
+    sizes: Sequence[float] = (0.5, 1.6)
+    artefacts: float = 0
 
     def __post_init__(self) -> None:
         if self.size < 2 * STRIDE or self.size % STRIDE:
@@ -61,49 +71,37 @@ class Augmentation(PrepareBatch):
         shares = functional.grid_sample(patches[:, 1:] / 255, grid, align_corners=False)
         labels = torch.cat([1 - shares.sum(1, keepdim=True), shares], dim=1).max(1, keepdim=True).indices
 
-        corrupt = _chance(images, self.corrupt)
-        blotches = self._smooth_field(images, 1, self.size // int(torch.randint(1, 8, ())))
+        corrupt = chance(images, self.corrupt)
+        blotches = smooth_field(images, self.size, self.size // int(torch.randint(1, 8, ())))
         images = torch.where(corrupt, (0.5 + 0.25 * blotches).clamp_(0, 1), images)
-        return self._recoloured(images) if self.contrast else images, labels * ~corrupt
+        images, labels = self._recoloured(images) if self.contrast else images, labels * ~corrupt
+        return with_artefacts(images, labels, self.artefacts) if self.artefacts else (images, labels)
 
     def _sampling_points(self, hearts: Tensor) -> Tensor:
         """Where each pixel of each crop comes from: (N, size, size, 2), in pixels from the patch's centre."""
         steps = torch.arange(self.size, device=hearts.device) - (self.size - 1) / 2
         points = torch.stack(torch.meshgrid(steps, steps, indexing="ij"), dim=-1)
-        points = points + self.warp * self._smooth_field(hearts, 2, 4).movedim(1, -1)
-        points = points + self.shift * _uniform(hearts, 2)
+        points = points + self.warp * smooth_field(hearts, self.size, 4, channels=2).movedim(1, -1)
+        points = points + self.shift * uniform(hearts, count=2)
 
         first, second = points.split(1, dim=-1)
-        first = torch.where(_chance(hearts, 0.5 * self.flip), -first, first)
-        angle = math.radians(self.degrees) * _uniform(hearts)
+        first = torch.where(chance(hearts, 0.5 * self.flip), -first, first)
+        angle = math.radians(self.degrees) * uniform(hearts)
         points = torch.cat([angle.cos() * first - angle.sin() * second, angle.sin() * first + angle.cos() * second], -1)
 
-        zoom = (1 + self.scale) ** _uniform(hearts)
-        zoom = torch.where(_chance(hearts, self.coarse), COARSE_ZOOM * zoom.sqrt(), zoom)
-        centre = torch.where(_chance(hearts, self.on_heart), hearts[:, None, None], self.roam * _uniform(hearts, 2))
+        zoom = (1 + self.scale) ** uniform(hearts)
+        zoom = torch.where(chance(hearts, self.coarse), COARSE_ZOOM * zoom.sqrt(), zoom)
+        smallest, largest = map(math.log, self.sizes)
+        zoom = torch.where(chance(hearts, self.resized), uniform(hearts, -largest, -smallest).exp(), zoom)
+        centre = torch.where(chance(hearts, self.on_heart), hearts[:, None, None], self.roam * uniform(hearts, count=2))
         return centre + zoom * points
 
     def _recoloured(self, images: Tensor) -> Tensor:
         def amount(largest: float, share: float) -> Tensor:
-            return self.contrast * largest * _uniform(images) * _chance(images, share)
+            return self.contrast * largest * uniform(images) * chance(images, share)
 
         blurred = functional.avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
         images = torch.lerp(images, blurred, amount(0.9, 0.5)).clamp_(0, 1)
         images = images ** amount(0.5, 0.7).exp()
-        images = images * (amount(0.35, 0.7) + amount(0.3, 0.5) * self._smooth_field(images, 1, 3)).exp()
-        noise = amount(0.08, 0.4) * torch.randn(2, *images.shape, device=images.device)
-        return torch.hypot(images + noise[0], noise[1]).clamp_(0, 1)  # Rician, as in a magnitude image
-
-    def _smooth_field(self, batch: Tensor, channels: int, knots: int) -> Tensor:
-        """(N, channels, size, size), through ``knots`` × ``knots`` standard normal values."""
-        values = torch.randn(len(batch), channels, knots, knots, device=batch.device)
-        return functional.interpolate(values, self.size, mode="bicubic", align_corners=True)
-
-
-def _uniform(batch: Tensor, count: int = 1) -> Tensor:
-    """(N, 1, 1, count) numbers from -1 to 1."""
-    return 2 * torch.rand(len(batch), 1, 1, count, device=batch.device) - 1
-
-
-def _chance(batch: Tensor, share: float) -> Tensor:
-    return torch.rand(len(batch), 1, 1, 1, device=batch.device) < share
+        images = images * (amount(0.35, 0.7) + amount(0.3, 0.5) * smooth_field(images, self.size, 3)).exp()
+        return with_rician_noise(images, amount(0.08, 0.4)).clamp_(0, 1)
