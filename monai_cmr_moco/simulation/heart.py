@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, paint, tube
+from monai_cmr_moco.simulation.solids import Ripple, ellipsoid, grid, paint, tube
 from monai_cmr_moco.simulation.ventricle import OUTFLOW_DEGREES, Disease, Ventricle, around
 
 BLOOD: Final = 1.0
@@ -48,6 +48,17 @@ class Heart:
     def covers(self, points: Floats) -> np.ndarray:
         """Which of ``points`` (3, n) the heart may touch, in any phase and within a slice's thickness."""
         return np.minimum.reduce([self.ventricle.borders(points).epicardium, *self._other_cavities(points, 0)]) < 20
+
+    def in_right_ventricle(self, points: Floats, contraction: float = 0.0) -> np.ndarray:
+        """Which of ``points`` (3, n) lie in the right ventricle's cavity, with its trabeculae and its outflow tract."""
+        inside, outside, _ = self.ventricle.borders(points, contraction)
+        right, *others = self._other_cavities(points, contraction)
+        return (right < 0) & (np.minimum.reduce([inside, outside, *others]) > 0)
+
+    def right_volume_ml(self, contraction: float = 0.0, step_mm: float = 2.0) -> float:
+        """Of that cavity, counted on a grid."""
+        points = grid((-30, -65, -self.ventricle.length - 10), (100, 70, 15), step_mm)
+        return float(self.in_right_ventricle(points, contraction).sum() * step_mm**3 / 1000)
 
     def painted(self, background: Floats, points: Floats, contraction: float) -> Floats:
         """The brightness at ``points`` (3, n), with the heart laid over ``background`` (n,)."""

@@ -40,6 +40,12 @@ def blob(points: Floats, centre: Triple, width: float) -> Floats:
     return np.exp(np.einsum("in,in->n", offset, offset) * np.float32(-0.5 / width**2))
 
 
+def grid(low: Triple, high: Triple, step_mm: float) -> Floats:
+    """The centres of the cubes that fill a box."""
+    steps = (np.arange(start + step_mm / 2, stop, step_mm) for start, stop in zip(low, high, strict=True))
+    return np.array(np.meshgrid(*steps), np.float32).reshape(3, -1)
+
+
 def paint(image: Floats, distance: Floats, brightness: float | Floats, edge_mm: float = 2.0) -> Floats:
     """``image`` with a solid laid over it, whose border fades over ``edge_mm``."""
     return image + np.clip(0.5 - distance / np.float32(edge_mm), 0, 1) * (np.float32(brightness) - image)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats, unit
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.simulation.heart import Heart
 from monai_cmr_moco.simulation.solids import Ripple
@@ -88,7 +88,7 @@ class Subject:
         points = self._in_heart(plane, self._pixel_centres(plane))
         near = (points[0] ** 2 + points[1] ** 2 < (ventricle.radius + 35) ** 2) & (points[2] < 20)
         points = points[:, near]
-        contractions, step_of_frame = _heartbeat(frames)
+        contractions, step_of_frame = heartbeat(frames)
         labels = np.zeros((len(contractions), near.size), np.uint8)
         # Whoever draws a plane too wide does so in every frame, while the finer errors change.
         biases = rng.normal(0, 0.45, (3, 1))
@@ -100,6 +100,13 @@ class Subject:
             step[near] = np.where(inside, BLOOD_POOL, outside * MYOCARDIUM) * base
         return labels[step_of_frame].reshape(frames, *plane.shape)
 
+    def right_ventricle(self, plane: Acquisition, frames: int) -> NDArray[np.uint8]:
+        """The right ventricle's label (frames, X, Y) in the middle of the slice."""
+        points = self._in_heart(plane, self._pixel_centres(plane))
+        contractions, step_of_frame = heartbeat(frames)
+        inside = np.array([self.heart.in_right_ventricle(points, contraction) for contraction in contractions])
+        return inside[step_of_frame].reshape(frames, *plane.shape) * np.uint8(RIGHT_VENTRICLE)
+
     def images(self, rng: np.random.Generator, plane: Acquisition, frames: int, noise: float) -> NDArray[np.int16]:
         """The magnitude images (frames, X, Y) of a thick slice, with Rician ``noise`` relative to blood."""
         centres = self._pixel_centres(plane)
@@ -109,7 +116,7 @@ class Subject:
         step = (geometry.plane_normal(plane.affine) * thickness / 3).astype(np.float32)[:, None]
         slab = self._in_heart(plane, np.hstack([centres[:, near] + layer * step for layer in (-1, 0, 1)]))
 
-        contractions, step_of_frame = _heartbeat(frames)
+        contractions, step_of_frame = heartbeat(frames)
         signal, behind = np.tile(background, (len(contractions), 1)), np.tile(background[near], 3)
         for image, contraction in zip(signal, contractions, strict=True):
             image[near] = self.heart.painted(behind, slab, contraction).reshape(3, -1).mean(axis=0)
@@ -131,7 +138,7 @@ class Subject:
         return to_heart.astype(np.float32) @ points + origin.astype(np.float32)[:, None]
 
 
-def _heartbeat(frames: int) -> tuple[list[float], NDArray[np.intp]]:
+def heartbeat(frames: int) -> tuple[list[float], NDArray[np.intp]]:
     """The distinct contractions of one beat, from 0 to 1, and which of them each frame shows."""
     # Ejection until 0.36 of the beat, rapid filling, a pause, and the atria's kick.
     progress = np.interp(np.arange(frames) / frames, [0, 0.36, 0.42, 0.64, 0.84, 1], [0, 1, 1, 0.33, 0.27, 0])

@@ -20,7 +20,7 @@ from monai_cmr_moco.core.views import VIEWS, View, image_name
 from monai_cmr_moco.simulation.files import write_study, write_truth
 from monai_cmr_moco.simulation.motion import Breathing, known_correction
 from monai_cmr_moco.simulation.scoring import ShiftErrors, shift_errors, shows_ventricle
-from monai_cmr_moco.simulation.subject import Acquisition, Subject
+from monai_cmr_moco.simulation.subject import Acquisition, Subject, heartbeat
 from monai_cmr_moco.simulation.ventricle import DISEASES, Disease
 
 _HEARTBEAT_MS: Final = 1000
@@ -45,6 +45,12 @@ class SimulatedStudy:
     def shows_ventricle(self) -> NDArray[np.bool_]:
         """Which planes cut at least 1 cm² of the cavity at end-diastole. No method can place the others."""
         return np.array([shows_ventricle(section) for section in self.sections()])
+
+    @property
+    def contractions(self) -> Floats:
+        """(frames,): how far the heart has contracted, from 0 at end-diastole to 1 at end-systole."""
+        contractions, step_of_frame = heartbeat(self.study.frame_count)
+        return np.array(contractions)[step_of_frame]
 
     def errors(self, shifts: ArrayLike | None = None) -> ShiftErrors:
         """The errors that ``shifts`` (planes, 3) leave in the planes that show the ventricle; by default, no shifts."""
@@ -92,6 +98,7 @@ def simulate_study(
     label_noise_mm: float = 0.0,
     image_noise: float = 0.035,
     labels_only: bool = False,
+    right_ventricle: bool = False,
 ) -> SimulatedStudy:
     """A bSSFP cine study of a random subject, with each plane acquired at its own depth of breath.
 
@@ -111,6 +118,7 @@ def simulate_study(
         label_noise_mm: The standard deviation of a smooth error on each border of the labels.
         image_noise: The standard deviation of the images' noise, as a share of the brightness of blood.
         labels_only: Make no images, which is several times quicker.
+        right_ventricle: Label the right ventricle too, in the short-axis slices.
 
     Example:
         >>> simulated = simulate_study(seed=1, motion_mm=4, labels_only=True)
@@ -137,10 +145,12 @@ def simulate_study(
             continue
         acquisition = Acquisition(view, affine, shape, holds.displacements[position], holds.rotations[position])
         drawing, scanner = (np.random.default_rng([seed, stream, position]) for stream in (3, 4))
-        labels = ArrayCine(subject.labels(drawing, acquisition, frames, label_noise_mm))
+        labels = subject.labels(drawing, acquisition, frames, label_noise_mm)
+        if right_ventricle and view == "sa":
+            labels = np.where(labels, labels, subject.right_ventricle(acquisition, frames))
         cine = None if labels_only else ArrayCine(subject.images(scanner, acquisition, frames, image_noise))
         source = f"{image_name(view)}.nii.gz"
-        planes.append(Plane(view, index, affine, shape, source, cine, labels, _HEARTBEAT_MS / frames))
+        planes.append(Plane(view, index, affine, shape, source, cine, ArrayCine(labels), _HEARTBEAT_MS / frames))
         shifts.append(subject.true_shift(acquisition))
     return SimulatedStudy(Study(f"simulated_{seed:03}", tuple(planes)), np.array(shifts), subject)
 

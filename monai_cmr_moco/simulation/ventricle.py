@@ -10,7 +10,7 @@ from typing import Final, Literal, NamedTuple, get_args
 import numpy as np
 
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.simulation.solids import Ripple, blob, ellipsoid, tube
+from monai_cmr_moco.simulation.solids import Ripple, blob, ellipsoid, grid, tube
 
 Disease = Literal["hypertrophy", "dilatation", "aneurysm"]
 DISEASES: Final[tuple[Disease, ...]] = get_args(Disease)
@@ -121,11 +121,10 @@ class Ventricle:
         inside = np.minimum(inside, tube(points, self.outflow(contraction), 10))
         return Borders(inside, outside, points[2] + np.float32(descent) - self.base_slope @ points[:2])
 
-    def volumes_ml(self, step_mm: float = 1.5) -> tuple[float, float]:
-        """Of the cavity and of the myocardium at end-diastole, counted on a grid."""
-        across, along = np.arange(-75, 75, step_mm), np.arange(-self.length - 25, 15, step_mm)
-        grid = np.array(np.meshgrid(across, across, along), np.float32).reshape(3, -1)
-        cavity, whole, below_valve = np.array(self.borders(grid)) < 0
+    def volumes_ml(self, contraction: float = 0.0, step_mm: float = 1.5) -> tuple[float, float]:
+        """Of the cavity and of the myocardium, counted on a grid."""
+        points = grid((-75, -75, -self.length - 25), (75, 75, 15), step_mm)
+        cavity, whole, below_valve = np.array(self.borders(points, contraction)) < 0
         cell_ml = step_mm**3 / 1000
         return float(np.sum(cavity & below_valve) * cell_ml), float(np.sum(whole & ~cavity & below_valve) * cell_ml)
 

@@ -121,3 +121,14 @@ def test_written_files_hold_the_planes(tmp_path):
 def test_impossible_studies_are_refused(setting):
     with pytest.raises(MocoError, match="must"):
         simulate_study(**setting)
+
+
+def test_the_slices_of_both_ventricles_add_up_to_their_true_volumes_at_each_phase():
+    options = {"motion_mm": 0, "frames": 5, "slices": 36, "slice_gap_mm": 4, "views": ("sa",), "labels_only": True}
+    simulated = simulate_study(3, shape=(80, 80), spacing=3, right_ventricle=True, **options)
+    labels, heart = np.array([plane.labels.pixels for plane in simulated.study.planes]), simulated.subject.heart
+    assert simulated.contractions[[0, 2]].tolist() == [0, 1]
+    for frame in (0, 2):
+        contraction = simulated.contractions[frame]
+        truth = [*heart.ventricle.volumes_ml(contraction, 2), heart.right_volume_ml(contraction)]
+        assert np.bincount(labels[:, frame].ravel())[1:] * 3 * 3 * 4 / 1000 == pytest.approx(truth, rel=0.03)
