@@ -1,4 +1,8 @@
-"""The paper's registration (Sinclair et al. 2017, Eq. 2-5): each plane in turn, to the others held still."""
+"""The paper's registration (Sinclair et al. 2017, Eq. 2-5): each plane in turn, to the others held still.
+
+A move within its plane leaves each line of intersection where it is. So the lines are found once, as pixel numbers,
+and a translation by whole pixels only adds an offset to them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,167 +10,153 @@ from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize, pad, threshold
+from torch.nn.functional import normalize, pad
 
 from monai_cmr_moco.alignment.algebra import identity_like
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.alignment.intersection import Intersection, trace
-from monai_cmr_moco.alignment.similarity import Cost, NegativeMutualInformation, SquaredDifferences
+from monai_cmr_moco.alignment.similarity import MutualInformation, Similarity, SquaredDifferences
 from monai_cmr_moco.core.section import Section
 
-# Around the labels: room for the largest shift, and the tissue that moves with the heart but not the chest wall.
-LABEL_MARGIN_MM: Final = 25.0
-IMAGE_MARGIN_MM: Final = 20.0
-SSD_SWEEPS: Final = 20
-NMI_SWEEPS: Final = 5
-FIRST_STEP_MM: Final = 1.5
-LAST_STEP_PIXELS: Final = 0.1
-# As a share of the cost: less than this is only rounding error.
-LEAST_GAIN: Final = 1e-4
-MOST_STEPS: Final = 20
+
+@dataclass(frozen=True)
+class Registration:
+    """One form of the paper's iteration.
+
+    Attributes:
+        similarity: What is compared along the lines.
+        most_sweeps: Over all planes. Every move lowers the sum of squared differences, so that ends much sooner.
+        margin_mm: Around the labels: the tissue that moves with the heart, but not the chest wall.
+        reach_mm: The largest shift along either axis of a plane, which is more than a deep breath.
+        stride: The longest step of the descent, in pixels along each axis.
+    """
+
+    similarity: Similarity
+    most_sweeps: int
+    margin_mm: float = 20.0
+    reach_mm: float = 30.0
+    stride: int = 2
+
+
+SSD: Final = Registration(SquaredDifferences(), most_sweeps=20)
+NMI: Final = Registration(MutualInformation(), most_sweeps=5)
 
 
 def register_labels(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
     """The shifts (S, P, 3) by the sum of squared differences of labels, over the pairs of ``crossing`` (S, P, P)."""
-    batch = PlaneBatch.of(studies, LABEL_MARGIN_MM)
-    return _sweep(batch, batch.labels.float(), crossing, SquaredDifferences, SSD_SWEEPS)
+    return _register(PlaneBatch.of(studies, SSD.margin_mm), crossing, SSD)
 
 
 def register_images(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
     """The shifts (S, P, 3) by normalised mutual information of the intensities around the heart."""
-    batch = PlaneBatch.of(studies, IMAGE_MARGIN_MM, with_images=True)
-    assert batch.images is not None
-    rows, columns = (torch.arange(size, device=crossing.device) for size in batch.images.shape[-2:])
-    inside = rows < batch.sizes[..., :1], columns < batch.sizes[..., 1:]
-    window = inside[0][..., None, :, None] & inside[1][..., None, None, :]
-    pixels = batch.images.masked_fill(~window, torch.nan).flatten(2)
-    low, high = pixels.nanquantile(pixels.new_tensor([0.01, 0.99]), dim=2)[..., None, None, None]
-    scaled = ((batch.images - low) / (high - low)).nan_to_num(0).clamp(0, 1)
-    return _sweep(batch, scaled, crossing, NegativeMutualInformation, NMI_SWEEPS)
+    return _register(PlaneBatch.of(studies, NMI.margin_mm, with_images=True), crossing, NMI)
 
 
 @dataclass(frozen=True, eq=False)
 class _Turn:
-    """The T planes of each study that move at once, because none of them sees another, and the O that they may see.
+    """The T planes of each study that move at once, and their lines of N points with each of O other planes.
 
     Attributes:
-        planes: (S, T), their positions in the batch.
-        others: (S, O), likewise.
-        moves: (S, T), false for padding.
-        fields: (S * T, 3 * frames, X, Y): their pixels, and the slopes of those along each axis.
-        other_pixels: (S, O, frames, X, Y).
-        other_sizes: (S, T, O, 2), zero where the two do not cross.
+        planes: (S, T), counted through the batch.
+        others: (S, 1, O), likewise.
+        own_pixels: (S, T, 1, K), the number of each point's pixel in each frame, with K = O * frames * N.
+        other_pixels: (S, T, O, frames * N), the same points on the other planes.
+        weights: (S, T, 1, K), the length in mm that each point stands for, or 0 for padding.
     """
 
     planes: Tensor
     others: Tensor
-    moves: Tensor
-    fields: Tensor
+    own_pixels: Tensor
     other_pixels: Tensor
-    other_sizes: Tensor
+    weights: Tensor
 
 
-def _sweep(batch: PlaneBatch, pixels: Tensor, crossing: Tensor, measure: type[Cost], most_sweeps: int) -> Tensor:
-    studies = torch.arange(len(pixels), device=pixels.device)[:, None]
-    turns = _turns(batch, pixels, crossing)
-    lines, held_to_line = _single_view_lines(batch, crossing)
-    # Moves are counted in whole pixels along two directions: the plane's axes, or the line and nothing.
-    directions = torch.where(held_to_line[..., None, None], pad(lines[..., None], (0, 1)), identity_like(lines, 2))
-    strides = batch.axes @ directions
-    first_steps = FIRST_STEP_MM / batch.spacings.mean(-1, keepdim=True)
+def _register(batch: PlaneBatch, crossing: Tensor, method: Registration) -> Tensor:
+    reach = (method.reach_mm / batch.spacings).ceil() * crossing.any(-1, keepdim=True)
+    border = int(reach.norm(dim=-1).max()) + 1
+    pixels = pad(method.similarity.prepare(batch), (border,) * 4)
+    turns = [_turn(batch, crossing, planes, pixels.shape, border) for planes in _order(batch, crossing)]
 
-    affines, inverses = batch.affines.clone(), batch.inverses[..., :3, :]
-    totals = torch.zeros_like(lines)
-    visited = [totals.clone()]
-    running = torch.ones_like(studies, dtype=torch.bool)
-    for _ in range(most_sweeps):
+    directions, reach = _directions(batch, crossing).flatten(0, 1), reach.flatten(0, 1)[:, None]
+    in_mm, per_pixel = batch.axes.flatten(0, 1) @ directions, reach.new_tensor([pixels.shape[-1], 1])
+    span = torch.arange(-method.stride, method.stride + 1, dtype=reach.dtype, device=reach.device)
+    steps = torch.cartesian_prod(span, span)
+    steps = steps[steps.norm(dim=1).argsort(stable=True)]  # so that a tie goes to the shorter step, or to none
+
+    totals, offsets = reach.new_zeros(len(reach), 1, 2), reach.new_zeros(len(reach), dtype=torch.long)
+    for _ in range(method.most_sweeps):
+        start = totals.clone()
         for turn in turns:
-            own, others = (studies, turn.planes), (studies, turn.others)
-            shifts = (strides @ totals[..., None])[..., 0]
-            affines[..., :3, 3] = batch.origins + shifts
-            to_others = inverses[others]
-            to_others[..., 3] -= (to_others[..., :3] @ shifts[others][..., None])[..., 0]
-            to_others = (to_others[:, None] @ affines[own][:, :, None]).float()
-            seen = trace(to_others, batch.sizes[own], turn.other_pixels, turn.other_sizes, max(pixels.shape[-2:]))
-            step = first_steps[own] * (turn.moves & running)[..., None]
-            totals[own] += _descend(turn.fields, seen, directions[own], step, measure)
-        # Eq. 3 ends the sweeps when nothing moved. Returning to any earlier state ends them too: it is a cycle.
-        running &= ~(torch.stack(visited) == totals).flatten(2).all(2).any(0)[:, None]
-        if not running.any():
+            reference = pixels.take(turn.other_pixels - offsets[turn.others][..., None]).flatten(2)[:, :, None]
+            cost = method.similarity.against(reference, turn.weights)
+            limit, to_pixels, to_mm = reach[turn.planes], directions[turn.planes].mT, in_mm[turn.planes].mT
+            # Steepest descent on Eq. 2, taken on the whole pixels to which the paper rounds its result.
+            while True:
+                moves = (totals[turn.planes] + steps).clamp(-limit, limit)
+                tried = ((moves @ to_pixels).round() @ per_pixel).long()
+                costs = cost(pixels.take(turn.own_pixels - tried[..., None]), (moves - start[turn.planes]) @ to_mm)
+                best = costs.argmin(-1, keepdim=True)
+                if not best.any():
+                    break
+                totals[turn.planes] = moves.take_along_dim(best[..., None], 2)
+                offsets[turn.planes] = tried.take_along_dim(best, 2)[..., 0]
+        if totals.equal(start):  # Eq. 3
             break
-        visited.append(totals.clone())
-    return (strides @ totals[..., None])[..., 0]
+    return (totals @ in_mm.mT).view_as(batch.origins)
 
 
-def _turns(batch: PlaneBatch, pixels: Tensor, crossing: Tensor) -> list[_Turn]:
-    """The stack, then each long-axis plane. Slices never see each other, so moving them at once changes nothing."""
-    studies = torch.arange(len(pixels), device=pixels.device)[:, None]
-    crosses = crossing.any(-1)
-    long_axis = batch.long_axis & crosses
+def _order(batch: PlaneBatch, crossing: Tensor) -> list[Tensor]:
+    """Which planes (S, P) move in each turn: the stack, whose slices never see each other, then each other plane."""
+    long_axis = batch.long_axis & crossing.any(-1)
     numbers = long_axis.cumsum(1) * long_axis
-    turns = []
-    for members in [batch.short_axis & crosses, *(numbers == n + 1 for n in range(int(numbers.max())))]:
-        planes, others = _positions(members), _positions((crossing & members[..., None]).any(1))
-        own = pixels[studies, planes].flatten(0, 1)
-        pairs = crossing[studies[..., None], planes[..., None], others[:, None]]
-        turns.append(
-            _Turn(
-                planes=planes,
-                others=others,
-                moves=members[studies, planes],
-                fields=torch.cat([own, *torch.gradient(own, dim=(2, 3))], 1),
-                other_pixels=pixels[studies, others],
-                other_sizes=batch.sizes[studies, others][:, None] * pairs[..., None],
-            )
-        )
-    return turns
+    return [batch.short_axis & crossing.any(-1), *(numbers == n + 1 for n in range(int(numbers.max())))]
+
+
+def _turn(batch: PlaneBatch, crossing: Tensor, moving: Tensor, shape: torch.Size, border: int) -> _Turn:
+    """The lines of the ``moving`` (S, P) planes, in windows that a ``border`` has padded to this ``shape``."""
+    studies, count, frames, width, height = shape
+    pairs = crossing & moving[..., None] & ~moving[:, None]
+    planes, others = _positions(moving)[..., None], _positions(pairs.any(1))[:, None]
+    study = torch.arange(studies, device=pairs.device)[:, None, None]
+    both = torch.stack(torch.broadcast_tensors(planes, others), -1) + count * study[..., None]
+    normals, origins, axes, sizes, spacings, inverses = (
+        values.flatten(0, 1)[both]
+        for values in (batch.normals, batch.origins, batch.axes, batch.sizes, batch.spacings, batch.inverses)
+    )
+
+    # Both planes read the same points, about the place on their line that is nearest to their windows' centres.
+    along = normalize(torch.linalg.cross(*normals.unbind(-2)), dim=-1)[..., None, :]
+    centres = origins + (axes * (sizes[..., None, :] - 1) / 2).sum(-1)
+    equations = torch.cat([normals, along], -2)
+    levels = (equations * torch.cat([centres, centres.mean(-2, keepdim=True)], -2)).sum(-1, keepdim=True)
+    middle = torch.linalg.solve_ex(equations, levels).result.mT
+    step = spacings.amax((-2, -1))[..., None]
+    half = max(width, height) // 2 - border
+    points = middle + torch.arange(-half, half + 1, device=step.device)[:, None] * step[..., None] * along
+    nearest = (inverses[..., :2, :3] @ points.mT[..., None, :, :] + inverses[..., :2, 3:]).round()
+
+    inside = ((nearest >= 0) & (nearest < sizes[..., None])).flatten(-3, -2).all(-2)
+    inside &= pairs[study, planes, others][..., None]
+    rows, columns = (nearest.where(inside[..., None, None, :], 0).long() + border).unbind(-2)
+    images = both[..., None, None] * frames + torch.arange(frames, device=both.device)[:, None]
+    own, other = ((images * width + rows[..., None, :]) * height + columns[..., None, :]).flatten(-2).unbind(-2)
+    weights = (inside * step / frames).float().tile(frames).flatten(2)[:, :, None]
+    return _Turn(both[:, :, 0, 0], both[:, :1, :, 1], own.flatten(2)[:, :, None], other, weights)
 
 
 def _positions(chosen: Tensor) -> Tensor:
     """The positions of each study's ``chosen`` (S, P) planes, padded with those of other planes."""
-    return chosen.byte().argsort(dim=1, descending=True, stable=True)[:, : int(chosen.sum(1).max())]
+    return chosen.byte().argsort(dim=1, descending=True, stable=True)[:, : max(1, int(chosen.sum(1).max()))]
 
 
-def _single_view_lines(batch: PlaneBatch, crossing: Tensor) -> tuple[Tensor, Tensor]:
-    """The unit direction (S, P, 2), in pixels, in which the long axis crosses each slice, and which (S, P) keep to it.
+def _directions(batch: PlaneBatch, crossing: Tensor) -> Tensor:
+    """The two steps (S, P, 2, 2) that each plane may take, as columns in pixels: usually along its own axes.
 
-    One long-axis view says nothing about a shift across it, and a slice that is free to go there wanders off.
+    One long-axis view says nothing about a shift across it, so the slices then step only along their line with it.
     """
     long_axis = batch.long_axis & crossing.any(-1)
     several_views = (batch.oblique & long_axis[:, None] & long_axis[..., None]).flatten(1).any(1, keepdim=True)
     normal = batch.normals.take_along_dim(long_axis.byte().argmax(1)[:, None, None], 1)
     per_row, per_column = (normal[..., None] * batch.axes).sum(-2).unbind(-1)
-    return normalize(torch.stack([-per_column, per_row], -1), dim=-1), batch.short_axis & ~several_views
-
-
-def _descend(fields: Tensor, seen: Intersection, directions: Tensor, step: Tensor, measure: type[Cost]) -> Tensor:
-    """Each plane's translation (S, T, 2) by gradient descent, rounded to whole pixels.
-
-    The step is halved whenever the gradient turns back. A move that does not lower the cost once rounded is not made.
-    """
-    count, frames = len(fields), seen.values.shape[2]
-    cost = measure(seen.values.flatten(0, 1), seen.defined.view(count, 1, -1).float())
-    directions, step = directions.flatten(0, 1).float(), step.reshape(count, 1, 1).float()
-    scale = 2 / (fields.new_tensor(fields.shape[-2:]) - 1)
-    grid = (seen.pixels.flatten(0, 1) * scale - 1).flip(-1)
-    # Moving the plane forwards is sampling it further back.
-    grid_per_move = -(directions.mT * scale).flip(-1)
-
-    def sampled(move: Tensor, mode: str = "bilinear") -> tuple[Tensor, Tensor]:
-        found = grid_sample(fields, (grid + move @ grid_per_move)[:, None], mode, align_corners=True)[:, :, 0]
-        return found[:, :frames], found[:, frames:].view(count, 2, -1)
-
-    move = heading = fields.new_zeros(count, 1, 2)
-    values, gradients = sampled(move)
-    unmoved = cost.value(values)
-    for _ in range(MOST_STEPS):
-        downhill = normalize(cost.slope(values).view(count, 1, -1) @ gradients.mT @ directions, dim=-1)
-        step = torch.where(downhill @ heading.mT < 0, step / 2, step) * downhill.any(-1, keepdim=True)
-        step = threshold(step, LAST_STEP_PIXELS, 0)
-        if not step.any():
-            break
-        move, heading = torch.addcmul(move, step, downhill), downhill
-        values, gradients = sampled(move)
-    move = move.round()
-    gains = cost.value(sampled(move, "nearest")[0]) < unmoved - LEAST_GAIN * unmoved.abs()
-    return (move * gains).view(*seen.defined.shape[:2], 2)
+    line = normalize(torch.stack([-per_column, per_row], -1), dim=-1)
+    held = batch.short_axis & ~several_views
+    return torch.where(held[..., None, None], pad(line[..., None], (0, 1)), identity_like(line, 2))

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cmr_moco.alignment import align, iterative
-from monai_cmr_moco.alignment.similarity import NegativeMutualInformation, SquaredDifferences
+from monai_cmr_moco.alignment import align, align_studies, iterative
+from monai_cmr_moco.alignment.similarity import MutualInformation, SquaredDifferences
 from monai_cmr_moco.simulation import Breathing
-from tests.alignment.cases import mean_error, normal, study, with_plane
+from tests.alignment.cases import ball_section, mean_error, normal, study, with_plane
 
 
 def in_pixels(sections, shifts):
@@ -43,17 +43,38 @@ def test_ssd_ends_when_no_plane_moves():
     assert not align(align(sections, "ssd").apply(sections), "ssd").shifts.any()
 
 
-@pytest.mark.parametrize(("method", "steps", "sweeps"), [("ssd", (1, -1), 2), ("nmi", (1, 1), 5)])
-def test_sweeps_end_at_a_cycle_or_at_the_limit(monkeypatch, method, steps, sweeps):
-    turns = []
+def test_sweeps_end_at_the_limit(monkeypatch):
+    sections = study(motion_mm=6).sections()
+    monkeypatch.setattr(iterative, "SSD", replace(iterative.SSD, most_sweeps=1))
+    once = align(sections, "ssd").shifts
+    monkeypatch.undo()
+    assert not once.equal(align(sections, "ssd").shifts)
 
-    def restless(fields, seen, *_):
-        turns.append(steps[len(turns) // 4 % 2])
-        return torch.full((*seen.defined.shape[:2], 2), float(turns[-1]))
 
-    monkeypatch.setattr(iterative, "_descend", restless)
-    align(study(1, labels_only=False).sections(), method)
-    assert len(turns) == 4 * sweeps
+def test_no_shift_passes_the_reach(monkeypatch):
+    sections = study(motion_mm=6).sections()
+    assert in_pixels(sections, align(sections, "ssd").shifts).abs().max() > 2.5
+    monkeypatch.setattr(iterative, "SSD", replace(iterative.SSD, reach_mm=2.9))
+    assert in_pixels(sections, align(sections, "ssd").shifts).abs().max() == pytest.approx(2)
+
+
+def test_a_few_changed_pixels_move_no_plane_by_more_than_a_pixel_or_two():
+    generator = torch.Generator().manual_seed(0)
+
+    def retouched(section):
+        changed = torch.rand(section.labels.shape, generator=generator) < 0.02
+        return replace(section, labels=torch.where(changed, section.labels.roll(1, 1), section.labels))
+
+    studies = [study(seed, motion_mm=6, label_noise_mm=0.8).sections() for seed in range(10)]
+    first, second = (align_studies(each, "ssd") for each in (studies, [list(map(retouched, s)) for s in studies]))
+    assert max((a.shifts - b.shifts).norm(dim=1).max() for a, b in zip(first, second, strict=True)) < 3.7
+
+
+def test_a_cut_that_is_narrower_than_the_views_show_is_centred_between_their_walls():
+    views = [ball_section("4ch", (1, 0, 0)), ball_section("2ch", (0, 1, 0))]
+    narrow = ball_section("sa", (0, 0, 1), centre=(4, -3, 0), inner_mm=20)
+    shifts = align([ball_section("sa", (0, 0, 1)), narrow, *views], "ssd").shifts
+    assert (shifts[1] - shifts[0]).tolist() == pytest.approx([-4, 3, 0], abs=1.5)
 
 
 def test_with_one_view_slices_move_only_along_the_line_of_intersection():
@@ -75,9 +96,11 @@ def test_nmi_aligns_views_of_different_contrast():
     assert np.mean(after) < 0.7 * np.mean(before)
 
 
-@pytest.mark.parametrize("measure", [SquaredDifferences, NegativeMutualInformation])
-def test_the_slope_is_the_gradient_of_the_cost(measure):
-    values, noise, chance = torch.rand(3, 1, 1, 200, generator=torch.Generator().manual_seed(0))
-    cost = measure((values + noise) / 2, (chance < 0.8).float())
-    gradient = torch.func.grad(lambda values: cost.value(values).sum())(values)
-    assert torch.cosine_similarity(gradient, cost.slope(values), dim=-1) > 0.9999
+def test_the_costs_have_their_known_values():
+    bins, ones, still = torch.arange(12).repeat(12)[None], torch.ones(1, 144), torch.zeros(1, 3)
+    information = MutualInformation(blur_bins=0.01).against(bins, ones)
+    assert information(11 - bins, still) == pytest.approx(-2, abs=1e-3)
+    assert information(bins.sort().values, still) == pytest.approx(-1, abs=1e-3)
+    differences = SquaredDifferences(stiffness=0.5).against(2 * ones, ones)
+    assert differences(0 * ones, torch.tensor([[0.0, 3, 4]])) == 4 * 144 + 0.5 * 25
+    assert SquaredDifferences().against(0 * ones, ones)(2 * ones, still) == 0
