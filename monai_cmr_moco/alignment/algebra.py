@@ -5,6 +5,7 @@ Every matrix product in the aligners is in float64, which neither autocast nor T
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 
 def identity_like(other: Tensor, size: int) -> Tensor:
@@ -15,6 +16,18 @@ def identity_like(other: Tensor, size: int) -> Tensor:
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean (..., 1, D) of the ``values`` (..., N, D) that ``mask`` (..., N) picks, or 0 if it picks none."""
     return (values * mask[..., None]).sum(-2, keepdim=True) / mask.sum(-1).clamp(min=1)[..., None, None]
+
+
+def perpendiculars(directions: Tensor) -> Tensor:
+    """Two unit vectors (..., 2, 3) that make a right-handed frame with each of the unit ``directions`` (..., 3)."""
+    least_along = identity_like(directions, 3)[(directions.abs() + 1e-3 * directions.new_ones(3).cumsum(0)).argmin(-1)]
+    first = normalize(torch.linalg.cross(directions, least_along), dim=-1)
+    return torch.stack([first, torch.linalg.cross(directions, first)], -2)
+
+
+def principal_axis(matrices: Tensor) -> Tensor:
+    """The unit eigenvector (..., N) of the largest eigenvalue of symmetric ``matrices``, with either sign."""
+    return torch.linalg.eigh(matrices).eigenvectors[..., -1]
 
 
 def cholesky(matrices: Tensor) -> Tensor:

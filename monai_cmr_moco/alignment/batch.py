@@ -116,6 +116,11 @@ class PlaneBatch:
         return self.affines[..., :3, 3]
 
     @cached_property
+    def centres(self) -> Tensor:
+        """(S, P, 3), of the windows."""
+        return self.origins + (self.axes * self.sizes[:, :, None]).sum(-1) / 2
+
+    @cached_property
     def inverses(self) -> Tensor:
         """(S, P, 4, 4), from RAS+ mm to a window's pixels and the distance from its plane."""
         return torch.linalg.inv_ex(self.affines).inverse
@@ -161,8 +166,7 @@ class PlaneBatch:
     def crossing(self) -> Tensor:
         """(S, P, P): whether two planes with a ventricle cross near enough to it for a breath to explain the rest."""
         half_sizes = self.sizes.double() / 2
-        centroids = self.origins + (self.axes * half_sizes[:, :, None]).sum(-1)
-        distances = (centroids @ self.normals.mT - (self.origins * self.normals).sum(-1)[:, None]).abs()
+        distances = (self.centres @ self.normals.mT - (self.origins * self.normals).sum(-1)[:, None]).abs()
         extents = ((self.normals[:, None] @ self.axes).abs() * (half_sizes - self.margins)[:, :, None]).sum(-1)
         reaches = (distances < extents + LIMITS.largest_shift_mm) & self.has_ventricle[..., None]
         return reaches & reaches.mT & self.oblique
@@ -171,6 +175,11 @@ class PlaneBatch:
     def stack_alone(self) -> Tensor:
         """(S,): whether no long-axis view crosses the stack at the ventricle."""
         return ~(self.crossing & self.short_axis[..., None] & self.long_axis[:, None]).flatten(1).any(1)
+
+    @cached_property
+    def spanning(self) -> Tensor:
+        """(S, P): the planes that span the ventricle from base to apex: the long-axis views, or else the stack."""
+        return torch.where(self.stack_alone[:, None], self.short_axis, self.long_axis) & self.has_ventricle
 
     @cached_property
     def oblique(self) -> Tensor:

@@ -10,9 +10,9 @@ from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import grid_sample
 
-from monai_cmr_moco.alignment.algebra import identity_like, masked_mean
+from monai_cmr_moco.alignment.algebra import masked_mean, perpendiculars, principal_axis
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.core.labels import BLOOD_POOL
 
@@ -22,9 +22,8 @@ EPICARDIUM: Final = 1
 
 @dataclass(frozen=True)
 class RayCasting:
-    """How the borders are found."""
+    """How the borders are found. Lengths are an adult's, and scale with the ventricle."""
 
-    count: int = 128  # rays per plane: about one to a pixel of the border
     step_mm: float = 1.25  # under a pixel
     longest_mm: float = 90.0  # from the centroid to the apex of a dilated ventricle
     centroid_blur_mm: float = 12.0  # a blob smaller than this hardly moves the centroid
@@ -45,7 +44,8 @@ class Contours:
         points: (S, frames, P, 2, K, 3), in order around each border.
         on_myocardium: (S, frames, P, 2, K): whether the point lies on that face of the myocardium.
         on_valve: (S, frames, P, 2, K): whether it lies where a long-axis view's blood pool ends at the base.
-        long_axis: (S, 3), the stack's unit normal. It points to the base if any view is open there.
+        long_axis: (S, 3), the stack's unit normal. It points to the base: to where the long-axis views are open,
+            or else to the stack's wider end.
     """
 
     centroids: Tensor
@@ -89,35 +89,38 @@ class Contours:
         return replace(self, on_myocardium=self.on_myocardium & kept, on_valve=self.on_valve & kept)
 
 
-def find_contours(batch: PlaneBatch) -> Contours:
-    """The contours of every plane and frame."""
+def find_contours(batch: PlaneBatch, count: int = 128) -> Contours:
+    """The contours of every plane and frame, with ``count`` points each: by default, about one to a pixel."""
     labels = batch.labels.transpose(1, 2)
-    masks = torch.stack([(labels == BLOOD_POOL).view(torch.uint8), labels.clamp(max=1)], 3).float()
-    pixel_centroids = _centroids(masks.double(), batch.spacings[:, None])
+    masks = torch.stack([labels & BLOOD_POOL, labels.clamp(max=1)], 3)
+    # Until the points are placed, lengths are those of a ventricle scaled to an adult's size.
+    scale = batch.scale.view(-1, 1, 1, 1)
+    pixel_centroids = _centroids(masks, batch.spacings[:, None] / scale)
     centroids = batch.origins[:, None] + (batch.axes[:, None] * pixel_centroids[..., None, :]).sum(-1)
-    rays = _rays(batch.normals)
-    pixel_rays = (rays @ batch.inverses[..., :2, :3].mT).float()
-    length = float((batch.sizes * batch.spacings).norm(dim=-1).max()) * 0.75
-    radii = _radii(masks, pixel_centroids.float(), pixel_rays, min(length, RAYS.longest_mm))
+    angles = (torch.arange(count, dtype=scale.dtype, device=scale.device) + 0.5) * (2 * math.pi / count)
+    rays = torch.stack([angles.cos(), angles.sin()], -1) @ perpendiculars(batch.normals)
+    pixel_rays = rays @ batch.inverses[..., :2, :3].mT * scale
+    reach = _reach(batch, pixel_centroids, pixel_rays)
+    radii = _radii(masks.float(), pixel_centroids.float(), pixel_rays.float(), min(float(reach.max()), RAYS.longest_mm))
 
-    usable = (radii > RAYS.smallest_radius_mm) & _in_view(batch, pixel_centroids, pixel_rays, radii)
+    usable = (radii > RAYS.smallest_radius_mm) & (radii < reach[..., None, :])
     thickness = radii[..., EPICARDIUM, :] - radii[..., ENDOCARDIUM, :]
-    views = batch.long_axis & batch.has_ventricle
-    openings = (thickness < RAYS.thinnest_wall_mm) & usable[..., ENDOCARDIUM, :] & views[:, None, :, None]
+    openings = (thickness < RAYS.thinnest_wall_mm) & usable[..., ENDOCARDIUM, :] & batch.long_axis[:, None, :, None]
     long_axis = _long_axis(batch, openings.sum(1)[..., None] * rays)
     to_base = openings & ((rays @ long_axis[:, None, :, None])[:, None, ..., 0] > 0.5)
     heights = centroids @ long_axis[:, None, :, None]
-    basal = (heights > masked_mean(heights, views[:, None])) & to_base.flatten(1).any(1)[:, None, None, None]
+    basal = heights > masked_mean(heights, batch.spanning[:, None])
 
     # Myocardium with no blood pool inside it is the apex, or else a sliver of the base's rim.
     covered = (thickness > RAYS.thinnest_wall_mm) & ((radii[..., ENDOCARDIUM, :] > RAYS.smallest_radius_mm) | ~basal)
     # Labels of the blood pool alone still have an endocardium.
     pool_only = ~batch.view_has_myocardium[:, None, :, None]
-    on_myocardium = torch.stack([covered | pool_only, ~_cut_ends(thickness, covered)], -2) & usable
     return Contours(
         centroids=centroids,
-        points=torch.addcmul(centroids[..., None, None, :], radii.double()[..., None], rays[:, None, :, None]),
-        on_myocardium=on_myocardium,
+        points=torch.addcmul(
+            centroids[..., None, None, :], radii.double()[..., None], (rays * scale)[:, None, :, None]
+        ),
+        on_myocardium=torch.stack([covered | pool_only, ~_cut_ends(thickness, covered)], -2) & usable,
         on_valve=torch.stack([torch.zeros_like(to_base), to_base & ~pool_only], -2),
         long_axis=long_axis,
     )
@@ -126,24 +129,15 @@ def find_contours(batch: PlaneBatch) -> Contours:
 def _centroids(masks: Tensor, spacings: Tensor) -> Tensor:
     """A centroid (..., 2) in pixels that favours the blood pool, and the labels' bulk over any stray blob."""
     pool, labelled = masks.unbind(-3)
-    indices = [torch.arange(size, device=masks.device, dtype=masks.dtype) for size in masks.shape[-2:]]
+    indices = [torch.arange(size, device=masks.device, dtype=spacings.dtype) for size in masks.shape[-2:]]
     exponents = (spacings / RAYS.centroid_blur_mm).square() / -2
     rows, columns = (
         ((index[:, None] - index).square() * exponents[..., axis, None, None]).clamp(min=-20).exp()
         for axis, index in enumerate(indices)
     )
-    weights = (rows @ labelled @ columns).square().square() * torch.add(labelled, pool, alpha=4)
+    weights = (rows @ labelled.double() @ columns).square_().square_().mul_(torch.add(labelled, pool, alpha=4))
     moments = torch.stack([weights.sum(-1) @ indices[0], weights.sum(-2) @ indices[1]], -1)
     return moments / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
-
-
-def _rays(normals: Tensor) -> Tensor:
-    """Unit vectors (..., K, 3) that turn about each normal: the same set whichever way it points."""
-    tie_break = normals.new_tensor([0, 1e-3, 2e-3])
-    least_along = identity_like(normals, 3)[(normals.abs() + tie_break).argmin(-1)]
-    first = normalize(torch.linalg.cross(normals, least_along), dim=-1)
-    angles = (torch.arange(RAYS.count, dtype=normals.dtype, device=normals.device) + 0.5) * (2 * math.pi / RAYS.count)
-    return torch.stack([angles.cos(), angles.sin()], -1) @ torch.stack([first, torch.linalg.cross(normals, first)], -2)
 
 
 def _radii(masks: Tensor, centroids: Tensor, rays: Tensor, length: float) -> Tensor:
@@ -151,9 +145,9 @@ def _radii(masks: Tensor, centroids: Tensor, rays: Tensor, length: float) -> Ten
     count = math.ceil(length / RAYS.step_mm) + 3
     steps = torch.arange(count, device=masks.device, dtype=masks.dtype)[:, None]
     scale = 2 / masks.new_tensor(masks.shape[-2:])
-    starts = ((centroids + 0.5) * scale - 1).flip(-1).tile(RAYS.count)[..., None, :]
+    starts = ((centroids + 0.5) * scale - 1).flip(-1).tile(rays.shape[-2])[..., None, :]
     strides = (rays * scale * RAYS.step_mm).flip(-1).flatten(2)[:, None, :, None]
-    grid = torch.addcmul(starts, steps, strides).view(-1, count, RAYS.count, 2)
+    grid = torch.addcmul(starts, steps, strides).view(-1, count, rays.shape[-2], 2)
     profiles = grid_sample(masks.flatten(0, 2), grid, align_corners=False)
 
     def first(found: Tensor) -> Tensor:
@@ -173,18 +167,21 @@ def _radii(masks: Tensor, centroids: Tensor, rays: Tensor, length: float) -> Ten
     return ((first_outside - 2.5 + area) * RAYS.step_mm * (first_outside > 0)).unflatten(0, masks.shape[:3])
 
 
-def _in_view(batch: PlaneBatch, centroids: Tensor, rays: Tensor, radii: Tensor) -> Tensor:
-    """Which points belong to a ventricle, and are not merely where the image ends."""
+def _reach(batch: PlaneBatch, centroids: Tensor, rays: Tensor) -> Tensor:
+    """How far (S, frames, P, K) each ray runs before the image ends, which is no border. 0 without a ventricle."""
     edges = torch.where(rays > 0, batch.sizes[:, :, None] - 1, 0)[:, None]
     reach = ((edges - centroids[..., None, :]) / rays[:, None]).abs().amin(-1)
-    return (radii < reach[..., None, :]) & batch.has_ventricle[:, None, :, None, None]
+    return reach.nan_to_num(0).where(batch.has_ventricle[:, None, :, None], 0)
 
 
 def _long_axis(batch: PlaneBatch, open_rays: Tensor) -> Tensor:
-    """The slices' mean normal (S, 3), on the side of the rays (S, P, K, 3) that meet no wall."""
-    normals = batch.normals * (batch.short_axis & batch.has_ventricle)[..., None]
-    axis = torch.linalg.eigh(normals.mT @ normals).eigenvectors[..., -1]
-    return torch.where((open_rays.sum((1, 2)) * axis).sum(-1, keepdim=True) < 0, -axis, axis)
+    """The slices' mean normal (S, 3), on the side of the rays (S, P, K, 3) that meet no wall, or the wider slices."""
+    slices = batch.short_axis & batch.has_ventricle
+    axis = principal_axis((batch.normals * slices[..., None]).mT @ batch.normals)[..., None]
+    heights = batch.centres @ axis
+    widening = ((heights - masked_mean(heights, slices))[..., 0] * batch.areas.sum(-1) * slices).sum(1)
+    opening = (open_rays.flatten(1, 2) @ axis).sum((1, 2))
+    return torch.where((torch.where(opening == 0, widening, opening) < 0)[:, None, None], -axis, axis)[..., 0]
 
 
 def _cut_ends(thickness: Tensor, covered: Tensor) -> Tensor:
@@ -195,7 +192,7 @@ def _cut_ends(thickness: Tensor, covered: Tensor) -> Tensor:
     both_ways = torch.stack([thickness, thickness.flip(-1)])
     thickening = both_ways.roll(-1, -1) > both_ways
     cut = ~torch.stack([covered, covered.flip(-1)])
-    for _ in range(RAYS.longest_cut_degrees * RAYS.count // 360):
+    for _ in range(RAYS.longest_cut_degrees * thickness.shape[-1] // 360):
         cut = cut | (cut.roll(1, -1) & thickening)
     cut = cut | cut.roll(1, -1)
     return cut[0] | cut[1].flip(-1)

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from monai_cmr_moco.alignment.algebra import identity_like, inverse_and_log_determinant, kronecker, masked_mean
+from monai_cmr_moco.alignment.algebra import (
+    identity_like,
+    inverse_and_log_determinant,
+    kronecker,
+    masked_mean,
+    principal_axis,
+)
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
 
@@ -120,7 +126,7 @@ class BreathingPrior:
 
     def angles(self, shifts: Tensor) -> Tensor:
         """How far (S, P, 1) each breath may have rotated the heart, signed: the angle grows with the breath's depth."""
-        direction = torch.linalg.eigh(self._shape[:, 0]).eigenvectors[..., -1:]
+        direction = principal_axis(self._shape[:, 0])[..., None]
         return BREATHING.radians_per_mm * (shifts - masked_mean(shifts, self._used[:, 0, :, 0])) @ direction
 
     def _between_planes(self, schedules: int) -> Tensor:
@@ -133,5 +139,8 @@ class BreathingPrior:
         shares = self._between_planes(moments.shape[1]) * self._used
         scatter = (moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3)) * shares[..., :, None, :, None]).sum((2, 4))
         size = (scatter * torch.linalg.inv_ex(self._usual_shape).inverse).sum((2, 3), keepdim=True) / 3
-        shape = scatter / size * self._used.sum(2, keepdim=True) + BREATHING.direction_weight * self._usual_shape
+        shape = (
+            scatter / size.clamp(min=1e-12) * self._used.sum(2, keepdim=True)
+            + BREATHING.direction_weight * self._usual_shape
+        )
         return shape * self._usual_shape.trace() / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]

@@ -12,7 +12,7 @@ from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
 from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior
 from monai_cmr_moco.alignment.joint.noise import LabelNoise, covariance_inflation, noise_level
-from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, linearise
+from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, heart_frame, linearise
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,14 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
     identity = identity_like(batch.normals, 3)
     onto_planes = identity - batch.normals[..., None] * batch.normals[..., None, :]
-    projectors = torch.where(batch.stack_alone[:, None, None, None] | in_plane_only, onto_planes, identity)
+    projectors = onto_planes if in_plane_only else identity.expand_as(onto_planes)
     projector = block_diagonal(projectors)
     frames = contours.points.shape[1]
     frame_weight = 1 / (1 + (frames - 1) * PASSES.frame_correlation)
 
     centroids, spokes = contours.centroids.mean(1), contours.spokes
     shifts = _apply(onto_planes, _centring_shifts(batch, contours, used))
+    frame = heart_frame(contours.long_axis, batch.scale)
     guess = distances = None
     passes = len(PASSES.coarse_levels_mm) + PASSES.fine
     for number in range(passes):
@@ -55,9 +56,9 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
             crossings = find_crossings(batch, contours, shifts)
             level = noise_level(batch, crossings)
         else:
-            level = shifts.new_tensor([PASSES.coarse_levels_mm[number]])
+            level = PASSES.coarse_levels_mm[number] * batch.scale.view(-1, 1, 1, 1, 1)
         centre = _centre(batch, used, contours.long_axis, centroids + shifts)
-        problem = linearise(contours, shifts, centre, basis, guess)
+        problem = linearise(contours, shifts, centre, frame, basis, guess)
         rotation = torch.linalg.cross(spokes, problem.normals) * breathing.angles(shifts)[:, None, :, None, None]
         fit = SurfaceFit(problem, noise.whitening(level, distances, rotation, shifts), rotation)
 
@@ -75,7 +76,9 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     # A cap or a sliver is too uncertain to move all the other planes.
     anchors = used & batch.has_cavity
     anchors = torch.where(anchors.any(1, keepdim=True), anchors, used)
-    shifts, covariances = _about_the_mean(posterior, projectors, anchors, used)
+    shifts, covariances = _about_the_mean(
+        posterior, torch.where(batch.stack_alone[:, None, None, None], onto_planes, projectors), anchors, used
+    )
     covariances *= covariance_inflation(batch, crossings, level)[..., None, None]
     return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan)
 
@@ -90,8 +93,7 @@ def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Ten
 
 def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, centroids: Tensor) -> Tensor:
     """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' centroids (S, P, 3)."""
-    of_stack, of_views = masked_mean(centroids, batch.short_axis & used), masked_mean(centroids, batch.long_axis & used)
-    of_views = torch.where(batch.stack_alone[:, None, None], of_stack, of_views)
+    of_stack, of_views = masked_mean(centroids, batch.short_axis & used), masked_mean(centroids, batch.spanning & used)
     return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
 
 
@@ -102,7 +104,7 @@ def _about_the_mean(posterior: Posterior, projectors: Tensor, anchors: Tensor, u
     common = _apply(torch.linalg.inv_ex(mean_projector).inverse, masked_mean(free, anchors))
     shifts = (free - _apply(projectors, common)) * used[..., None]
 
-    shares = anchors.double() / anchors.sum(1, keepdim=True)
+    shares = anchors.double() / anchors.sum(1, keepdim=True).clamp(min=1)
     centring = identity_like(projectors, used.shape[1]) - shares[:, None]
     by_plane = posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
     covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)

@@ -12,7 +12,7 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, perpendiculars
 from monai_cmr_moco.alignment.contours import Contours
 
 Features = tuple[tuple[float, float], ...]
@@ -48,7 +48,8 @@ class Basis:
 
 
 @cache
-def basis_of(count: int, device: torch.device) -> Basis:
+def basis_of(count: int, device: torch.device, prior: SurfacePrior = SURFACE) -> Basis:
+    """The basis with ``count`` bumps for each border. Its third axis points to the base."""
     index = torch.arange(count, dtype=torch.float64, device=device)
     height, azimuth = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
     ring = (1 - height.square()).sqrt()
@@ -59,7 +60,7 @@ def basis_of(count: int, device: torch.device) -> Basis:
         kernel = torch.stack([size**2 * (apart / scale**2).exp() for size, scale in features]).sum(0)
         return torch.kron(torch.outer(*[apart.new_tensor(signs)] * 2), kernel)
 
-    radii = covariance(SURFACE.mid_wall, [1, 1]) + covariance(SURFACE.thickness, [-0.5, 0.5])
+    radii = covariance(prior.mid_wall, [1, 1]) + covariance(prior.thickness, [-0.5, 0.5])
     bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
     precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), identity_like(bumps, VALVE_TERMS))
     return Basis(nodes, sharpness, precision)
@@ -101,17 +102,18 @@ class Linearised:
         return self.offsets + (moved - self.terms @ coefficients[..., None])[..., 0]
 
 
-def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, guess: Surface | None) -> Linearised:
+def heart_frame(long_axis: Tensor, scale: Tensor) -> Tensor:
+    """(S, 3, 3), which turns world vectors into those of a round ventricle of an adult's width with its base up."""
+    return torch.cat([perpendiculars(long_axis), long_axis[:, None] / SURFACE.elongation], 1) / scale[:, None, None]
+
+
+def linearise(
+    contours: Contours, shifts: Tensor, centre: Tensor, frame: Tensor, basis: Basis, guess: Surface | None
+) -> Linearised:
     """Linearise about ``shifts`` (S, P, 3), with the normals of a ``guess``, or else those of an ellipsoid."""
     axis = contours.long_axis[:, None, None, None, None]
     points = contours.points + (shifts - centre)[:, None, :, None, None]
-    along = contours.long_axis[:, :, None] * contours.long_axis[:, None]
-    shortening = identity_like(along, 3) - (1 - 1 / SURFACE.elongation) * along
-
-    def shortened(vectors: Tensor) -> Tensor:
-        return (vectors.flatten(1, 4) @ shortening).view_as(vectors)
-
-    spokes = shortened(points)
+    spokes = (points.flatten(1, 4) @ frame.mT).view_as(points)
     radii = _dot(spokes, spokes).clamp(min=1e-6).sqrt()
     directions = spokes / radii
     bumps = basis.at(directions)
@@ -123,7 +125,7 @@ def linearise(contours: Contours, shifts: Tensor, centre: Tensor, basis: Basis, 
         slopes = moments[..., :3] / moments[..., 3:].clamp(min=5)
         gradients = directions - slopes + directions * _dot(slopes, directions)
         valve_normals = axis - SURFACE.valve_tilt * guess.valve[..., None, 1:]
-    gradients = shortened(gradients)
+    gradients = (gradients.flatten(1, 4) @ frame).view_as(points)
     per_mm = _dot(gradients, gradients).clamp(min=1e-6).rsqrt()
 
     on_valve = contours.on_valve[..., None]
