@@ -14,6 +14,7 @@ from torch.nn.functional import normalize, pad
 
 from monai_cmr_moco.alignment.algebra import identity_like
 from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.intersection import trace
 from monai_cmr_moco.alignment.similarity import MutualInformation, Similarity, SquaredDifferences
 from monai_cmr_moco.core.section import Section
 
@@ -27,18 +28,18 @@ class Registration:
         most_sweeps: Over all planes. Every move lowers the sum of squared differences, so that ends much sooner.
         margin_mm: Around the labels: the tissue that moves with the heart, but not the chest wall.
         reach_mm: The largest shift along either axis of a plane, which is more than a deep breath.
-        stride: The longest step of the descent, in pixels along each axis.
     """
 
     similarity: Similarity
     most_sweeps: int
     margin_mm: float = 20.0
     reach_mm: float = 30.0
-    stride: int = 2
 
 
 SSD: Final = Registration(SquaredDifferences(), most_sweeps=20)
 NMI: Final = Registration(MutualInformation(), most_sweeps=5)
+# In order of length, so that a tie goes to the shorter step, or to none.
+_STEPS: Final = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (1, 1), (-1, 1), (1, -1))
 
 
 def register_labels(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
@@ -57,13 +58,15 @@ class _Turn:
 
     Attributes:
         planes: (S, T), counted through the batch.
-        others: (S, 1, O), likewise.
+        moving: (S, T, 1), false for those that only pad the batch.
+        others: (S, 1, O), counted like ``planes``.
         own_pixels: (S, T, 1, K), the number of each point's pixel in each frame, with K = O * frames * N.
         other_pixels: (S, T, O, frames * N), the same points on the other planes.
         weights: (S, T, 1, K), the length in mm that each point stands for, or 0 for padding.
     """
 
     planes: Tensor
+    moving: Tensor
     others: Tensor
     own_pixels: Tensor
     other_pixels: Tensor
@@ -78,9 +81,7 @@ def _register(batch: PlaneBatch, crossing: Tensor, method: Registration) -> Tens
 
     directions, reach = _directions(batch, crossing).flatten(0, 1), reach.flatten(0, 1)[:, None]
     in_mm, per_pixel = batch.axes.flatten(0, 1) @ directions, reach.new_tensor([pixels.shape[-1], 1])
-    span = torch.arange(-method.stride, method.stride + 1, dtype=reach.dtype, device=reach.device)
-    steps = torch.cartesian_prod(span, span)
-    steps = steps[steps.norm(dim=1).argsort(stable=True)]  # so that a tie goes to the shorter step, or to none
+    steps = reach.new_tensor(_STEPS)
 
     totals, offsets = reach.new_zeros(len(reach), 1, 2), reach.new_zeros(len(reach), dtype=torch.long)
     for _ in range(method.most_sweeps):
@@ -93,8 +94,8 @@ def _register(batch: PlaneBatch, crossing: Tensor, method: Registration) -> Tens
             while True:
                 moves = (totals[turn.planes] + steps).clamp(-limit, limit)
                 tried = ((moves @ to_pixels).round() @ per_pixel).long()
-                costs = cost(pixels.take(turn.own_pixels - tried[..., None]), (moves - start[turn.planes]) @ to_mm)
-                best = costs.argmin(-1, keepdim=True)
+                costs = cost(pixels.take(turn.own_pixels - tried[..., None]), moves @ to_mm)
+                best = costs.argmin(-1, keepdim=True) * turn.moving
                 if not best.any():
                     break
                 totals[turn.planes] = moves.take_along_dim(best[..., None], 2)
@@ -118,29 +119,21 @@ def _turn(batch: PlaneBatch, crossing: Tensor, moving: Tensor, shape: torch.Size
     planes, others = _positions(moving)[..., None], _positions(pairs.any(1))[:, None]
     study = torch.arange(studies, device=pairs.device)[:, None, None]
     both = torch.stack(torch.broadcast_tensors(planes, others), -1) + count * study[..., None]
-    normals, origins, axes, sizes, spacings, inverses = (
-        values.flatten(0, 1)[both]
-        for values in (batch.normals, batch.origins, batch.axes, batch.sizes, batch.spacings, batch.inverses)
-    )
 
-    # Both planes read the same points, about the place on their line that is nearest to their windows' centres.
-    along = normalize(torch.linalg.cross(*normals.unbind(-2)), dim=-1)[..., None, :]
-    centres = origins + (axes * (sizes[..., None, :] - 1) / 2).sum(-1)
-    equations = torch.cat([normals, along], -2)
-    levels = (equations * torch.cat([centres, centres.mean(-2, keepdim=True)], -2)).sum(-1, keepdim=True)
-    middle = torch.linalg.solve_ex(equations, levels).result.mT
-    step = spacings.amax((-2, -1))[..., None]
-    half = max(width, height) // 2 - border
-    points = middle + torch.arange(-half, half + 1, device=step.device)[:, None] * step[..., None] * along
-    nearest = (inverses[..., :2, :3] @ points.mT[..., None, :, :] + inverses[..., :2, 3:]).round()
-
-    inside = ((nearest >= 0) & (nearest < sizes[..., None])).flatten(-3, -2).all(-2)
+    # A pair's line is drawn on the plane that moves first, so that both planes descend the same cost.
+    order = (both + batch.long_axis.take(both) * count).argsort(dim=-1, stable=True)
+    first, second = both.gather(-1, order).unbind(-1)
+    to_second = batch.inverses.flatten(0, 1)[second] @ batch.affines.flatten(0, 1)[first]
+    points = trace(to_second, max(width, height) - 2 * border)[0].take_along_dim(order[..., None, None], -3)
+    inside = ((points >= 0) & (points < batch.sizes.flatten(0, 1)[both][..., None])).flatten(-3, -2).all(-2)
     inside &= pairs[study, planes, others][..., None]
-    rows, columns = (nearest.where(inside[..., None, None, :], 0).long() + border).unbind(-2)
+    rows, columns = (points * inside[..., None, None, :] + border).unbind(-2)
+
     images = both[..., None, None] * frames + torch.arange(frames, device=both.device)[:, None]
     own, other = ((images * width + rows[..., None, :]) * height + columns[..., None, :]).flatten(-2).unbind(-2)
-    weights = (inside * step / frames).float().tile(frames).flatten(2)[:, :, None]
-    return _Turn(both[:, :, 0, 0], both[:, :1, :, 1], own.flatten(2)[:, :, None], other, weights)
+    weights = (inside * batch.spacings.mean(-1).take(first)[..., None] / frames).float().tile(frames)
+    own, weights = own.flatten(2)[:, :, None], weights.flatten(2)[:, :, None]
+    return _Turn(both[:, :, 0, 0], moving[study, planes], both[:, :1, :, 1], own, other, weights)
 
 
 def _positions(chosen: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
 Cost = Callable[[Tensor, Tensor], Tensor]
-"""From a plane's values (..., M, K) along its lines after each of M moves (..., M, 3) in mm, to their costs."""
+"""From a plane's values (..., M, K) along its lines after each of M shifts (..., M, 3) in mm, to their costs."""
 
 
 class Similarity(Protocol):
@@ -33,10 +33,10 @@ class SquaredDifferences:
 
     Attributes:
         blur_mm: The labels' smoothing, about half a wall, which joins those minima into one between them.
-        stiffness: What a move must gain, in mm of wrong label for each mm² of it, so that no plane drifts for nothing.
+        stiffness: The cost of a shift, in mm of wrong label for each mm² of it, so that no plane drifts for nothing.
     """
 
-    blur_mm: float = 3.5
+    blur_mm: float = 4.0
     stiffness: float = 0.1
 
     def prepare(self, batch: PlaneBatch) -> Tensor:
@@ -48,8 +48,8 @@ class SquaredDifferences:
         # Against nothing but background, a plane could only lower its cost by pushing its labels off the lines.
         weights = weights * (reference * weights.sign()).amax(-1, keepdim=True).round().sign()
 
-        def cost(values: Tensor, moves: Tensor) -> Tensor:
-            return values.sub_(reference).square_().mul_(weights).sum(-1) + self.stiffness * moves.square().sum(-1)
+        def cost(values: Tensor, shifts: Tensor) -> Tensor:
+            return values.sub_(reference).square_().mul_(weights).sum(-1) + self.stiffness * shifts.square().sum(-1)
 
         return cost
 

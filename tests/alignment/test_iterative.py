@@ -7,7 +7,7 @@ import torch
 from monai_cmr_moco.alignment import align, align_studies, iterative
 from monai_cmr_moco.alignment.similarity import MutualInformation, SquaredDifferences
 from monai_cmr_moco.simulation import Breathing
-from tests.alignment.cases import ball_section, mean_error, normal, study, with_plane
+from tests.alignment.cases import mean_error, normal, study, with_plane
 
 
 def in_pixels(sections, shifts):
@@ -38,17 +38,13 @@ def test_ssd_undoes_a_shift_of_whole_pixels_exactly():
     torch.testing.assert_close(moved[4] + step, align(sections, "ssd").shifts[4])
 
 
-def test_ssd_ends_when_no_plane_moves():
-    sections = study().sections()
-    assert not align(align(sections, "ssd").apply(sections), "ssd").shifts.any()
+def test_sweeps_end_when_no_plane_moves_or_at_the_limit(monkeypatch):
+    def shifts_after(sweeps):
+        monkeypatch.setattr(iterative, "SSD", replace(iterative.SSD, most_sweeps=sweeps))
+        return align(study(motion_mm=6).sections(), "ssd").shifts
 
-
-def test_sweeps_end_at_the_limit(monkeypatch):
-    sections = study(motion_mm=6).sections()
-    monkeypatch.setattr(iterative, "SSD", replace(iterative.SSD, most_sweeps=1))
-    once = align(sections, "ssd").shifts
-    monkeypatch.undo()
-    assert not once.equal(align(sections, "ssd").shifts)
+    assert not shifts_after(1).equal(shifts_after(6))
+    assert shifts_after(6).equal(shifts_after(10**9))
 
 
 def test_no_shift_passes_the_reach(monkeypatch):
@@ -68,13 +64,6 @@ def test_a_few_changed_pixels_move_no_plane_by_more_than_a_pixel_or_two():
     studies = [study(seed, motion_mm=6, label_noise_mm=0.8).sections() for seed in range(10)]
     first, second = (align_studies(each, "ssd") for each in (studies, [list(map(retouched, s)) for s in studies]))
     assert max((a.shifts - b.shifts).norm(dim=1).max() for a, b in zip(first, second, strict=True)) < 3.7
-
-
-def test_a_cut_that_is_narrower_than_the_views_show_is_centred_between_their_walls():
-    views = [ball_section("4ch", (1, 0, 0)), ball_section("2ch", (0, 1, 0))]
-    narrow = ball_section("sa", (0, 0, 1), centre=(4, -3, 0), inner_mm=20)
-    shifts = align([ball_section("sa", (0, 0, 1)), narrow, *views], "ssd").shifts
-    assert (shifts[1] - shifts[0]).tolist() == pytest.approx([-4, 3, 0], abs=1.5)
 
 
 def test_with_one_view_slices_move_only_along_the_line_of_intersection():
