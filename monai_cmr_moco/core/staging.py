@@ -1,8 +1,9 @@
 """Files and folders that appear whole or not at all."""
 
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -30,20 +31,40 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(path: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes ``path`` if the block ends without an error. ``path`` must be new or empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise MocoError(f"{path} already exists; choose a new or empty folder.")
-    path = path.resolve()
+def staged_files(folder: Path, replacing: Collection[str] = ()) -> Iterator[Path]:
+    """A folder to fill, whose files move into ``folder`` if the block ends without an error.
+
+    Raises:
+        MocoError: If a file is there already, unless its relative name is among ``replacing``. Then none moves.
+    """
+    folder = folder.resolve()
     # A folder that exists is filled, not replaced: it may be the working directory, or a mount point.
-    partial = _beside(path / path.name if path.exists() else path)
+    partial = _beside(folder / folder.name if folder.exists() else folder)
     partial.mkdir(parents=True)
     try:
         yield partial
-        if partial.parent == path:
-            for entry in list(partial.iterdir()):
-                entry.rename(path / entry.name)
-        else:
-            partial.rename(path)
+        if partial.parent != folder:
+            partial.rename(folder)
+            return
+        names = files_below(partial)
+        for name in names:
+            if os.path.lexists(folder / name) and name not in replacing:
+                raise MocoError(f"{folder / name} already exists and is never replaced; choose another output folder.")
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (partial / name).replace(folder / name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def staged_folder(folder: Path) -> AbstractContextManager[Path]:
+    """:func:`staged_files` for a ``folder`` that must be new or empty."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise MocoError(f"{folder} already exists; choose a new or empty folder.")
+    return staged_files(folder)
+
+
+def files_below(folder: Path) -> list[str]:
+    """The names of a folder's files and links, at any depth and relative to it."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
