@@ -36,7 +36,8 @@ class Study:
         name: The user's own name for it.
         planes: Its planes.
         left_out: What else was found.
-        label_files: The user's label or guide-point files, of whatever structure, which move with the images.
+        label_files: The user's label volumes, guide points and DICOM segmentations, which move with the images.
+        image_files: The user's images of single phases, such as ``sa_ED``, which move too.
         notices: What the user should know about how it was read.
         exam: A digest that is equal for two readings of one exam, if its files say which exam they show.
     """
@@ -47,6 +48,7 @@ class Study:
     label_files: tuple[Path, ...] = ()
     notices: tuple[Notice, ...] = ()
     exam: str = field(default="", repr=False)
+    image_files: tuple[Path, ...] = ()
 
     def of_view(self, view: View) -> tuple[Plane, ...]:
         return tuple(plane for plane in self.planes if plane.view == view)
@@ -59,7 +61,8 @@ class Study:
     def frames_of(self, plane: Plane, frames: Sequence[int] | None, cine: Cine | None = None) -> list[int]:
         """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts.
 
-        None stands for all its frames. ``cine`` is the plane's images or labels, if their counts may differ.
+        ``frames`` count from the plane's ``first_frame``. None stands for all its frames, in their own order.
+        ``cine`` is the plane's images or labels, if their counts may differ.
         """
         usual, own = self.frame_count, (cine or plane).frame_count
         if frames is None:
@@ -70,4 +73,5 @@ class Study:
             if frame and own == 1:
                 what = f"The label file of {plane.source}" if plane.frame_count > 1 else plane.source
                 raise StudyError(f"{what} has one frame, so no frame {frame}.", "no such frame")
-        return [matching_frame(frame, usual, own) for frame in frames]
+        start = matching_frame(plane.first_frame, plane.frame_count, own)
+        return [(start + matching_frame(frame, usual, own)) % own for frame in frames]

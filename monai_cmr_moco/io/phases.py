@@ -1,5 +1,7 @@
 """Moved."""
 
-from monai_cmr_moco.io.volumes.phases import end_diastole
+from monai_cmr_moco.core.plane import Plane
 
-__all__ = ["end_diastole"]
+
+def end_diastole(plane: Plane) -> int:
+    return plane.first_frame

@@ -8,36 +8,34 @@ from contextlib import suppress
 
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import names
-from monai_cmr_moco.io.candidate import Findings
-from monai_cmr_moco.io.dicom import find_cines
+from monai_cmr_moco.io.dicom import add_dicom_planes
 from monai_cmr_moco.io.files import StudyFile
-from monai_cmr_moco.io.guide_points.files import is_guide_point_file
-from monai_cmr_moco.io.guide_points.planes import contour_planes
+from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.guide_points.planes import guide_point_planes
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volumes.planes import (
-    VolumeFile,
-    attach_labels,
-    image_planes,
-    label_files,
-    label_planes,
-    relate_to_stack,
-)
+from monai_cmr_moco.io.volumes.planes import VolumeFile, add_image_planes, add_labels, label_files, relate_to_stack
+from monai_cmr_moco.selection.inventory import Inventory
 
 
-def loose_planes(file: StudyFile, view: View, choices: Choices) -> Findings:
-    """The planes of a volume that is taken to be the images of ``view``, whatever its name."""
-    return image_planes([VolumeFile(file, VolumeName(view))], choices)
+def read_planes(
+    found: Inventory,
+    files: Sequence[StudyFile],
+    choices: Choices,
+    use_labels: bool,
+    only_view: View | None,
+    given_view: View | None,
+) -> None:
+    """Add the planes in ``files``, with the user's labels if they are asked for or if there are no images.
 
-
-def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool, only_view: View | None) -> Findings:
-    """The planes in ``files``, with the user's labels if they are asked for or if there are no images."""
-    found = Findings()
-    files = _not_left_out(files, choices, found)
-    volumes = _volumes(files, choices, found)
-    relate_to_stack(volumes)
+    A lone volume is taken to be the images of ``given_view``, if that is set, whatever its name.
+    """
+    if given_view and names.is_volume(files[0].name):
+        add_image_planes(found, [VolumeFile(files[0], VolumeName(given_view))])
+        return
+    files = _not_left_out(found, files, choices)
+    volumes = _volumes(found, files, choices)
     points = [file for file in files if is_guide_point_file(file.basename)]
     others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
 
@@ -46,34 +44,29 @@ def gather_planes(files: Sequence[StudyFile], choices: Choices, use_labels: bool
     if only_view in standard:
         volumes = [file for file in volumes if file.name.view in (only_view, None)]
     if others and not standard_suffices:
-        found.take(find_cines(others, choices))
+        add_dicom_planes(found, others, choices)
 
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
-    unlabelled = [file for file in volumes if file not in labels]
     images = []
-    for file in unlabelled:
+    for file in (file for file in volumes if file not in labels):
         source, view = file.file.name, names.hinted_view(file.file.basename)
-        fills_in = view and view not in standard and only_view not in standard and not file.name.is_labels
-        if found.planes:
-            found.leave_out(source, "the DICOM files are used")
-        elif standard_suffices and not (file.name.view or fills_in or choices.keeps(source)):
-            found.leave_out(source, "the files with standard names are used (see --keep)", notable=_is_cine(file))
-        else:
+        fills_in = view and view not in standard and only_view not in standard
+        is_used = not found.planes and (file.name.view or fills_in or not standard_suffices)
+        if file.name.is_labels and (found.planes or standard_suffices) and not choices.keeps(source):
+            found.leave_out(source, "named like labels, but holds other values (see cmr-moco apply)", notable=True)
+        elif is_used or (choices.keeps(source) and not found.planes):
             images.append(file)
-    if images:
-        found.take(image_planes(images, choices))
+        elif found.planes:
+            found.leave_out(source, "the DICOM files are used")
+        else:
+            found.leave_out(source, "the files with standard names are used (see --keep)", notable=_is_cine(file))
+    add_image_planes(found, images)
 
     if points and not labels and (use_labels or not found.planes):
-        found.take(contour_planes(points, choices))
-    elif not found.planes:
-        found.take(label_planes(labels, choices))
-    elif use_labels:
-        attach_labels(found, labels, choices)
-    found.label_files = [*(file.file for file in labels), *points]
-    unmoved = {file.file.name for file in unlabelled if file.name.is_labels}
-    reason = "named like labels, but holds other values, so it is not moved (see cmr-moco apply)"
-    found.left_out = [LeftOut(item.source, reason, True) if item.source in unmoved else item for item in found.left_out]
-    return found
+        found.planes = guide_point_planes(found, points, choices)
+    elif use_labels or not found.planes:
+        add_labels(found, labels, choices)
+    found.label_files += [file.full_path for file in (*(file.file for file in labels), *points)]
 
 
 def _is_cine(file: VolumeFile) -> bool:
@@ -82,7 +75,7 @@ def _is_cine(file: VolumeFile) -> bool:
     return False
 
 
-def _not_left_out(files: Sequence[StudyFile], choices: Choices, found: Findings) -> list[StudyFile]:
+def _not_left_out(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[StudyFile]:
     kept = []
     for file in files:
         if not choices.leaves_out(file.name):
@@ -93,7 +86,7 @@ def _not_left_out(files: Sequence[StudyFile], choices: Choices, found: Findings)
     return kept
 
 
-def _volumes(files: Sequence[StudyFile], choices: Choices, found: Findings) -> list[VolumeFile]:
+def _volumes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[VolumeFile]:
     """The volumes whose names do not rule them out."""
     volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files if names.is_volume(file.name)]
     at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
@@ -107,4 +100,5 @@ def _volumes(files: Sequence[StudyFile], choices: Choices, found: Findings) -> l
             found.leave_out(source, reason, notable=is_second)
         else:
             kept.append(file)
+    relate_to_stack(kept)
     return kept

@@ -1,5 +1,6 @@
-"""Settling from the anatomy which planes of a study are used, and which views they show."""
+"""Which planes of a study are used, and which view each shows. The rules are listed in ``rules``."""
 
-from monai_cmr_moco.selection.planes import select_and_label, select_planes
+from monai_cmr_moco.selection.rules import needs_labels, select, select_and_label, select_planes
+from monai_cmr_moco.selection.sections import known_labels, read_sections
 
-__all__ = ["select_and_label", "select_planes"]
+__all__ = ["known_labels", "needs_labels", "read_sections", "select", "select_and_label", "select_planes"]

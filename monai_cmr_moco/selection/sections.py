@@ -1,53 +1,97 @@
-"""The labels of a study's planes: the user's where there are any, and otherwise the networks'."""
+"""A study's planes as tensors: their images, and the user's labels."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import VIEWS
-from monai_cmr_moco.io.volumes.labels import LabelCine
-from monai_cmr_moco.segmentation import Segmenter
+
+if TYPE_CHECKING:  # reading a study needs no torch
+    import torch
+
+    from monai_cmr_moco.core.section import Section
+    from monai_cmr_moco.segmentation import Segmenter
 
 
-def label_sections(study: Study, segmenter: Segmenter, frames: Sequence[int] | None) -> list[Section]:
-    """One section for each plane, on the segmenter's device, at the study's ``frames`` or else at all of them."""
-    device = segmenter.device
-    affines = [torch.tensor(plane.affine, dtype=torch.float64, device=device) for plane in study.planes]
-    images = {
-        plane: Section.of_image(
-            plane.view, affine, _tensor(plane.cine.read(study.frames_of(plane, frames)), np.float32, device)
-        )
-        for plane, affine in zip(study.planes, affines, strict=True)
-        if plane.cine
-    }
-    labels = {}
-    if any(plane.labels is None for plane in study.planes):
-        labels = dict(zip(images, segmenter.segment(list(images.values())), strict=True))
-    for plane in study.planes:
-        if plane.labels:
-            own_frames = study.frames_of(plane, frames, plane.labels)
-            labels[plane] = _tensor(plane.labels.read(own_frames), np.uint8, device)
+def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.device | str" = "cpu") -> list["Section"]:
+    """A section for each plane, at the study's ``frames`` or else at all of its own. No network runs.
+
+    A section has labels if the user's cover all these frames, or if it has no image.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from monai_cmr_moco.io import find_studies, read_study
+        >>> sections = read_sections(read_study(*find_studies([Path("patient_01")])), [0])
+        >>> sections[-1].view, len(sections[-1].pixels), sections[-1].is_labelled
+        ('4ch', 1, False)
+    """
+    from monai_cmr_moco.core.section import Section
+
+    sections = []
+    for plane, known in zip(study.planes, _user_labels(study, frames), strict=True):
+        own = study.frames_of(plane, frames)
+        image = _tensor(plane.cine.read(own), np.float32, device) if plane.cine else None
+        labels = np.array(list(known.values())) if len(known) == len(own) else np.zeros((0, *plane.shape))
+        affine = _tensor(plane.affine, np.float64, device)
+        sections.append(Section(plane.view, affine, _tensor(labels, np.uint8, device), image))
+    return sections
+
+
+def known_labels(
+    study: Study, frames: Sequence[int] | None, device: "torch.device | str" = "cpu"
+) -> list[dict[int, "torch.Tensor"]]:
+    """For each plane, the user's labels (X, Y) by their position among the frames of :func:`read_sections`."""
     return [
-        Section(plane.view, affine, labels[plane], images[plane].pixels if plane in images else None)
-        for plane, affine in zip(study.planes, affines, strict=True)
+        {position: _tensor(labels, np.uint8, device) for position, labels in known.items()}
+        for known in _user_labels(study, frames)
     ]
 
 
-def check_labelled(study: Study, sections: Sequence[Section]) -> None:
-    """Refuse a view whose label files are blank in the ``sections``, but label other frames."""
-    for view in VIEWS:
-        if any(section.labels.any() for section in sections if section.view == view):
-            continue
-        for cine in (plane.labels for plane in study.of_view(view) if isinstance(plane.labels, LabelCine)):
-            labelled = np.flatnonzero(cine.read(range(cine.frame_count)).any(axis=(1, 2)))
-            if len(labelled):
-                message = f"{cine.volume.file.name} is blank on the frames to align; choose one that it labels, as with"
-                raise StudyError(f"{message} --frames {labelled[0]}.", "unlabelled frame")
+def _user_labels(study: Study, frames: Sequence[int] | None) -> list[dict[int, NDArray]]:
+    """Beside images, a frame in which a whole view is blank was not labelled, and is left to the networks."""
+    stored = {plane: _stored_labels(study, plane, frames) for plane in study.planes}
+    labelled = {(plane.view, n) for plane, labels in stored.items() for n, image in labels.items() if image.any()}
+    for plane in study.planes:
+        if not plane.cine and frames is not None and not any(view == plane.view for view, _ in labelled):
+            _refuse_if_other_frames_are_labelled(plane)
+    return [
+        {n: image for n, image in labels.items() if not plane.cine or (plane.view, n) in labelled}
+        for plane, labels in stored.items()
+    ]
 
 
-def _tensor(pixels: np.ndarray, dtype: type, device: torch.device) -> torch.Tensor:
+def _stored_labels(study: Study, plane: Plane, frames: Sequence[int] | None) -> dict[int, NDArray]:
+    if plane.labels is None:
+        return {}
+    own = study.frames_of(plane, frames)
+    if plane.labels.frame_count == plane.frame_count:
+        return dict(enumerate(plane.labels.read(own)))
+    return {n: plane.labels.read([0])[0] for n, frame in enumerate(own) if frame == plane.first_frame}
+
+
+def _refuse_if_other_frames_are_labelled(plane: Plane) -> None:
+    if plane.labels and len(frames := np.flatnonzero(plane.labels.read(range(plane.frame_count)).any(axis=(1, 2)))):
+        message = f"{plane.source} is blank on the frames to align; choose one that it labels, as with"
+        raise StudyError(f"{message} --frames {frames[0]}.", "unlabelled frame")
+
+
+def _tensor(pixels: NDArray, dtype: type, device: "torch.device | str") -> "torch.Tensor":
+    import torch
+
     return torch.from_numpy(np.array(pixels, dtype=dtype, order="C")).to(device)
+
+
+def label_sections(study: Study, segmenter: "Segmenter", frames: Sequence[int] | None) -> list["Section"]:
+    """:func:`read_sections`, with the networks' labels where the user has none."""
+    from dataclasses import replace
+
+    sections = read_sections(study, frames, segmenter.device)
+    if all(section.is_labelled for section in sections):
+        return sections
+    images = [section for section in sections if section.image is not None]
+    found = dict(zip(images, segmenter.segment(images), strict=True))
+    return [section if section.is_labelled else replace(section, labels=found[section]) for section in sections]

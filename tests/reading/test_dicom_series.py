@@ -94,8 +94,9 @@ def test_one_odd_uid_does_not_cost_a_slice(series, tmp_path):
 def test_views_of_another_frame_of_reference_need_the_option(series, tmp_path):
     changed(flat(series[6:]), FrameOfReferenceUID="2.25.77")
     write_dicom(flat(series), tmp_path)
-    with pytest.raises(StudyError, match=r"no long-axis view.*--one-exam"):
-        read(tmp_path)
+    review, note = read(tmp_path).notices
+    assert (review.severity, review.code) == ("review", "views_left_out")
+    assert "--one-exam" in note.reason
     assert sources(read(tmp_path, one_exam=True)) == CLEAN
 
 
@@ -131,11 +132,22 @@ def test_a_neighbour_stands_in_for_a_missing_frame(series, missing, expected, tm
     assert plane.frame_interval_ms == 150
 
 
-@pytest.mark.parametrize(("kept", "missing"), [(slice(6), "long-axis view"), (slice(6, 9), "short-axis stack")])
-def test_a_missing_view_is_named(series, kept, missing, tmp_path):
-    with pytest.raises(StudyError, match=f"has no {missing}") as refusal:
-        read(write_dicom(flat(series[kept]), tmp_path))
-    assert refusal.value.cause == f"no {missing}"
+def test_a_stack_alone_is_a_study(series, tmp_path):
+    study = read(write_dicom(flat(series[:6]), tmp_path))
+    assert ([plane.view for plane in study.planes], study.notices) == (["sa"] * 6, ())
+
+
+def test_a_missing_stack_is_named(series, tmp_path):
+    with pytest.raises(StudyError, match="has no short-axis stack: only series 7") as refusal:
+        read(write_dicom(flat(series[6:]), tmp_path))
+    assert refusal.value.cause == "no short-axis stack"
+
+
+def test_the_exam_is_told_from_another_patients_and_holds_no_identifier(series, tmp_path):
+    exam = read(write_dicom(flat(series), tmp_path / "a")).exam
+    assert exam == read(write_dicom(flat(series[1:8]), tmp_path / "b", lambda n, _: f"{n}")).exam
+    assert exam != read(write_dicom(changed(flat(series), PatientID="planted-other"), tmp_path / "c")).exam
+    assert int(exam, 16)
 
 
 def test_one_view_is_enough_when_only_that_is_asked_for(series, tmp_path):

@@ -98,7 +98,7 @@ def test_a_stray_file_does_not_make_one_study_of_a_cohort(simulated, series, str
 def test_two_patients_are_named_by_their_folders(series, tmp_path):
     write_exam(series, tmp_path, "P0", 0)
     write_exam([new_series(images, 20 + n) for n, images in enumerate(series)], tmp_path / "other", "P1", 1)
-    with pytest.raises(StudyError, match=r"more than one patient \(from series 1 and in other\)"):
+    with pytest.raises(StudyError, match=r"more than one patient \(from series 1 and from series 20\)"):
         read_study(*find_studies([tmp_path]))
 
 

@@ -30,10 +30,10 @@ def test_options_override_the_choices(cmr_moco, study):
 
 
 def test_a_study_that_cannot_be_corrected_is_still_shown(cmr_moco, series, tmp_path):
-    finished = cmr_moco("inspect", write_dicom(flat(series[:6]), tmp_path))
+    finished = cmr_moco("inspect", write_dicom(flat(series[6:]), tmp_path))
     assert finished.code == 1
-    assert "series 6" in finished.text
-    assert "no long-axis view" in finished.text
+    assert "series 9" in finished.text
+    assert "no short-axis stack" in finished.text
 
 
 @pytest.mark.parametrize(

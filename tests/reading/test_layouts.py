@@ -137,11 +137,9 @@ def test_acdc_takes_its_spacing_from_the_header(simulated, tmp_path):
         image = nib.Nifti1Image(pixels[..., frames], np.eye(4))
         image.header["pixdim"][1:4] = 1.8, 2.0, 10
         nib.save(image, tmp_path / f"patient001_{name}.nii.gz")
-    study = read(tmp_path, only_view="sa")
+    study = read(tmp_path)
     assert [plane.source for plane in study.planes] == ["patient001_4d.nii.gz"] * 6
     assert geometry.pixel_spacing(study.planes[0].affine) == pytest.approx([1.8, 2.0])
-    with pytest.raises(ValueError, match=r"no long-axis view beside patient001_4d\.nii\.gz"):
-        read(tmp_path)
 
 
 def test_parallel_long_axis_planes_all_count(simulated_exam, tmp_path):

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.io import views
-from monai_cmr_moco.io.candidate import Candidate, Findings
+from monai_cmr_moco.io import Choices
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_and_label, select_planes
+from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.rules import select_by_headers
 from monai_cmr_moco.simulation import simulate_study
 from tests.reading.exports import as_volume, flat, write_dicom, write_nifti
 from tests.reading.results import aligned, read, reasons
@@ -24,9 +24,9 @@ SIEMENS = [*(("sa", n) for n in range(7001, 12002, 1000)), ("2ch", 17001), ("3ch
 class CountingSegmenter(Segmenter):
     passes = 0
 
-    def segment(self, images):
+    def segment(self, *arguments, **options):
         self.passes += 1
-        return super().segment(images)
+        return super().segment(*arguments, **options)
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +38,11 @@ def chosen(study):
     return [(plane.view, int(plane.source.split()[1])) for plane in study.planes]
 
 
-def unnamed(planes, hint=None):
-    return [
-        Candidate("sa", 0, plane.affine, plane.shape, plane.view, order=n, hint=hint) for n, plane in enumerate(planes)
-    ]
+def views_by_geometry(planes):
+    unnamed = [replace(plane, view="sa", source=str(n)) for n, plane in enumerate(planes)]
+    unnamed = [plane.acquired(view_is_given=False, index_is_given=False, hint=None) for plane in unnamed]
+    study = select_by_headers(Inventory(planes=unnamed), Choices())
+    return [plane.view for plane in sorted(study.planes, key=lambda plane: int(plane.source))]
 
 
 def test_the_real_study_has_six_slices_and_three_views(siemens):
@@ -55,34 +56,33 @@ def test_the_real_study_has_six_slices_and_three_views(siemens):
 @pytest.mark.parametrize("seed", range(3))
 def test_breathing_and_missing_descriptions_do_not_change_the_views(siemens, seed):
     rng = np.random.default_rng(seed)
-    moved = [replace(p, affine=geometry.translated(p.affine, rng.normal(0, 3, 3)), hint=None) for p in siemens.planes]
+    moved = [
+        replace(p, affine=geometry.translated(p.affine, rng.normal(0, 3, 3))).acquired(hint=None)
+        for p in siemens.planes
+    ]
     assert chosen(select_planes(replace(siemens, planes=tuple(moved)), Segmenter())) == SIEMENS
 
 
 def test_right_heart_views_are_no_long_axis_views(siemens):
     planes = tuple(plane for plane in siemens.planes if plane.source[7:] not in ("14001", "16001", "17001"))
-    with pytest.raises(StudyError, match=r"no long-axis view.*right-heart"):
-        select_and_label(replace(siemens, planes=planes), Segmenter())
+    study = select_planes(replace(siemens, planes=planes), Segmenter())
+    assert chosen(study) == SIEMENS[:6]
+    assert [(notice.severity, notice.code) for notice in study.notices] == [("review", "views_left_out")]
 
 
 @pytest.mark.parametrize("case", ["siemens_full", "case_2"])
 def test_every_subset_of_two_patients_views_is_named_by_geometry(data, case):
     planes = aligned(data / "contours" / case).study.planes
     for subset in (subset for count in (1, 2, 3) for subset in combinations(planes[6:], count)):
-        found = Findings(unnamed([*subset, *planes[:6]]))
-        views.assign_views(found)
-        assert [plane.view for plane in found.planes] == [plane.view for plane in (*subset, *planes[:6])]
+        assert views_by_geometry([*subset, *planes[:6]]) == [plane.view for plane in (*subset, *planes[:6])]
 
 
 @pytest.mark.parametrize("mirror", [1, -1], ids=["usual", "dextrocardia"])
 def test_simulated_patients_views_are_named_by_geometry(mirror):
     for seed in range(10):
         planes = simulate_study(seed, labels_only=True, shape=(32, 32), spacing=5, slices=5).study.planes
-        found = Findings(
-            unnamed([replace(plane, affine=np.diag([mirror, 1, 1, 1]) @ plane.affine) for plane in planes])
-        )
-        views.assign_views(found)
-        assert [plane.view for plane in found.planes] == [plane.view for plane in planes]
+        mirrored = [replace(plane, affine=np.diag([mirror, 1, 1, 1]) @ plane.affine) for plane in planes]
+        assert views_by_geometry(mirrored) == [plane.view for plane in planes]
 
 
 def test_slices_run_from_base_to_apex_even_in_an_upturned_study(simulated, tmp_path):
@@ -101,7 +101,7 @@ def test_the_networks_run_only_as_often_as_needed(simulated, series, tmp_path):
 
 
 def test_a_stack_alone_can_be_selected(data):
-    study = select_planes(read(data / "studies" / "ge_short_axis_only", only_view="sa"), Segmenter())
+    study = select_planes(read(data / "studies" / "ge_short_axis_only"), Segmenter())
     assert [(plane.source, plane.frame_count) for plane in study.planes] == [
         (f"series 5#{n}", 20) for n in range(1, 11)
     ]

@@ -10,11 +10,10 @@ from scipy.ndimage import gaussian_filter
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.volumes.labels import holds_labels
 from monai_cmr_moco.io.writers import apply_shifts, write_shifts, write_user_labels
-from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import align_study
+from monai_cmr_moco.selection import known_labels, read_sections
 from tests.reading.exports import as_volume, write_nifti
-from tests.reading.results import aligned, assert_same_shifts, located, read
-from tests.reading.test_remarks import notable
+from tests.reading.results import aligned, assert_same_shifts, read
+from tests.reading.test_notices import notable
 
 
 @pytest.fixture
@@ -48,9 +47,16 @@ def test_two_stacks_of_one_place_are_refused(write, tmp_path):
     assert len(read(tmp_path, leave_out=("a",)).planes) == 7
 
 
-def test_a_single_file_asks_for_its_folder(write):
-    with pytest.raises(StudyError, match="give their folder"):
-        read(write("sa", "sa"))
+@pytest.mark.parametrize("name", ["sa", "anything"])
+@pytest.mark.parametrize("has_position", [True, False])
+def test_a_single_file_is_a_stack_also_without_a_position(simulated, name, has_position, tmp_path):
+    pixels, affine = as_volume(simulated.study.of_view("sa"))
+    image = nib.Nifti1Image(pixels, affine if has_position else None)
+    image.header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
+    nib.save(image, tmp_path / f"{name}.nii")
+    study = read(tmp_path / f"{name}.nii")
+    assert [plane.name for plane in study.planes] == [f"sa slice {n}" for n in range(6)]
+    assert np.linalg.norm(study.planes[0].affine[:3, :2], axis=0) == pytest.approx([1.8, 2.0])
 
 
 @pytest.mark.parametrize("use_labels", [False, True])
@@ -70,13 +76,16 @@ def test_a_cine_is_aligned_at_the_frame_that_its_ed_image_shows(write, stills, u
     assert not usual.study.notices
 
 
-def test_labels_of_a_later_frame_only_suggest_that_frame(write, tmp_path):
-    write("sa", "sa")
-    write("la_4ch", "4ch")
+def test_labels_of_a_later_frame_only_are_known_there(simulated, write, tmp_path):
     write("seg_sa", "sa", lambda labels: labels * (np.arange(5) == 2).astype("u1"), labels=True)
     with pytest.raises(StudyError, match=r"seg_sa\.nii\.gz is blank.*--frames 2"):
-        aligned(tmp_path, use_labels=True)
-    assert align_study(located(tmp_path), Settings(use_labels=True, frames=(2,))).sections[2].labels.any()
+        read_sections(read(tmp_path), [0])
+    write("sa", "sa")
+    study = read(tmp_path, use_labels=True)
+    assert [section.is_labelled for frame in (0, 2) for section in read_sections(study, [frame])[:1]] == [False, True]
+    known = known_labels(study, None)
+    assert [list(frames) for frames in known] == [[2]] * 6
+    assert np.array_equal(known[3][2], simulated.study.planes[3].labels.read([2])[0])
 
 
 def test_labels_are_told_from_images_by_their_pixels(simulated):

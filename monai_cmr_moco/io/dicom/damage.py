@@ -3,21 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import mode
 from typing import cast
 
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.io import names
-from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Series
 from monai_cmr_moco.io.files import StudyFile, damaged
+from monai_cmr_moco.selection.inventory import Inventory
 
 
-def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | None], choices: Choices) -> None:
+def note_broken_files(found: Inventory, headers: Mapping[StudyFile, DicomFile | None], choices: Choices) -> None:
     """Put the error of each file that cannot be read on the planes that it may belong to.
 
     Raises:
@@ -52,7 +52,7 @@ def note_broken_files(found: Findings, headers: Mapping[StudyFile, DicomFile | N
         found.leave_out(file.name, "truncated or corrupt")
 
 
-def note_stray_files(found: Findings, headers: Sequence[DicomFile]) -> None:
+def note_stray_files(found: Inventory, headers: Sequence[DicomFile]) -> None:
     """Where a cine lacks a frame and a lone file of its series was left out, blame that file."""
     incomplete = _incomplete(found.planes)
     used = {frame.file for plane in found.planes for frame in _frames(plane)}
@@ -75,18 +75,16 @@ def _appearance(header: DicomFile) -> object:
     return series, header.kind, *((frame.pose, frame.echo_ms) for frame in header.frames[:1])
 
 
-def _blame(found: Findings, owners: Sequence[Candidate], error: StudyError) -> None:
-    orders = {plane.order for plane in owners}
-    found.planes = [
-        replace(plane, damage=error) if plane.order in orders and not plane.damage else plane for plane in found.planes
-    ]
+def _blame(found: Inventory, owners: Sequence[Plane], error: StudyError) -> None:
+    orders = {plane.acquisition.order for plane in owners if not plane.acquisition.damage}
+    found.planes = [p.acquired(damage=error) if p.acquisition.order in orders else p for p in found.planes]
 
 
-def _frames(plane: Candidate) -> tuple[Frame, ...]:
+def _frames(plane: Plane) -> tuple[Frame, ...]:
     return cast(DicomCine, plane.cine).frames
 
 
-def _is_of(plane: Candidate, series: Series) -> bool:
+def _is_of(plane: Plane, series: Series) -> bool:
     own = _frames(plane)[0].series
     return bool((series.uid and series.uid == own.uid) or (series.number is not None and series.number == own.number))
 
@@ -95,7 +93,7 @@ def _name_pattern(file: StudyFile) -> str:
     return f"{file.folder}/{re.sub(r'[0-9]+', '0', file.basename)}"
 
 
-def _incomplete(planes: Sequence[Candidate]) -> list[Candidate]:
+def _incomplete(planes: Sequence[Plane]) -> list[Plane]:
     """The planes that seem to lack a frame."""
     usual = mode(len(_frames(plane)) for plane in planes) if planes else 0
     return [

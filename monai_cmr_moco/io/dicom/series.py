@@ -9,24 +9,24 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import pose_affine
+from monai_cmr_moco.core.plane import Acquisition, Plane
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.io import limits, names
-from monai_cmr_moco.io.candidate import Candidate, Findings, Unplaced
 from monai_cmr_moco.io.dicom import kinds, series_filter, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.selection.inventory import Inventory, Unplaced
 
 _UNNUMBERED = "unnumbered series"
 
 Group = tuple[str, list[Frame]]  # A plane's source, and its frames in any order.
 
 
-def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
-    """The planes in those of ``files`` that are DICOM."""
+def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> None:
+    """Add the cines in those of ``files`` that are DICOM."""
     headers = {file: read_header(file) for file in files}
-    found = Findings()
     dicom = [header for header in headers.values() if header]
     for header in dicom:
         if header.kind == kinds.NOT_MR:
@@ -51,17 +51,16 @@ def find_cines(files: Sequence[StudyFile], choices: Choices) -> Findings:
             _add_plane(found, source, timing.in_time_order(frames, source), usual_count)
     note_broken_files(found, headers, choices)
     note_stray_files(found, dicom)
-    return found
 
 
-def _leave_out(found: Findings, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
+def _leave_out(found: Inventory, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
     may_be_missed = reason != names.FLOW and series_filter.may_be_missed(frames, used)
     found.left_out.append(item := LeftOut(source, reason, notable=may_be_missed and len(frames) > 1))
     if may_be_missed and (affine := pose_affine(*frames[0].pose[:3])) is not None:
         found.spare.append((item, affine))
 
 
-def _series(headers: Sequence[DicomFile], found: Findings) -> list[list[Frame]]:
+def _series(headers: Sequence[DicomFile], found: Inventory) -> list[list[Frame]]:
     """The frames of each series in the order of acquisition, with one of each image that was exported twice."""
     frames: dict[object, Frame] = {}
     for frame in (frame for header in headers for frame in header.frames):
@@ -110,31 +109,32 @@ def _agreed(frames: Sequence[Frame], uid: str) -> str:
     return value if 2 * count > len(frames) else ""
 
 
-def _add_plane(found: Findings, source: str, frames: Sequence[Frame], usual_count: int) -> None:
+def _add_plane(found: Inventory, source: str, frames: Sequence[Frame], usual_count: int) -> None:
     first = frames[0]
     thickness = first.thickness if first.thickness and 0.1 < first.thickness < 100 else 1.0
     affine = pose_affine(*first.pose[:3], thickness)
     if affine is None:
         found.unplaced.append(_unplaced(source, first))
         return
-    plane = Candidate(
-        view="sa",
-        index=0,
-        affine=affine,
-        shape=first.pose.shape,
-        source=source,
-        cine=DicomCine(tuple(frames), timing.phases(frames, usual_count)),
-        frame_interval_ms=timing.frame_interval_ms(frames),
+    cine, interval = DicomCine(tuple(frames), timing.phases(frames, usual_count)), timing.frame_interval_ms(frames)
+    acquisition = Acquisition(
         series=f"{first.series.number} {first.series.uid}",
-        folder=first.file.folder,
         order=len(found.planes),
+        view_is_given=False,
+        index_is_given=False,
         hint=names.hinted_view(first.series.description),
         patient=first.series.patient,
-        exam=f"{_agreed(frames, 'study')} {_agreed(frames, 'frame_of_reference')}",
+        study=_agreed(frames, "study"),
+        frame_of_reference=_agreed(frames, "frame_of_reference"),
         under_stress=names.mentions_stress(first.series.description),
         beat_ms=first.beat_ms if first.beat_ms and 200 < first.beat_ms < 3000 else None,
+        start_ms=first.trigger_ms if interval else None,
+        missing_frames=cine.frame_count - len(frames),
     )
-    found.planes.append(plane)
+    shape = first.pose.shape
+    found.planes.append(
+        Plane("sa", 0, affine, shape, source, cine, frame_interval_ms=interval, acquisition=acquisition)
+    )
 
 
 def _unplaced(source: str, frame: Frame) -> Unplaced:

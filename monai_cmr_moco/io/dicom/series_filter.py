@@ -14,7 +14,6 @@ from monai_cmr_moco.io.dicom.frames import Frame, Pose
 
 _ENOUGH_FRAMES: Final = 8
 _SAME_ECHO_MS: Final = 0.3
-_SAME_PLANE_MM: Final = 1
 
 
 class _Claim(IntEnum):
@@ -72,22 +71,17 @@ def may_be_missed(frames: Sequence[Frame], used: Sequence[Frame]) -> bool:
 
 def _fills_a_gap(frame: Frame, claim: _Claim, cines: Sequence[Frame]) -> bool:
     """Whether a doubtful series has a plane of its own and, unless merely derived, was acquired like ``cines``."""
-    if claim == _Claim.COPY or _plane(frame.pose) is None or _shares_a_plane(frame, cines):
+    if claim == _Claim.COPY or _affine(frame.pose) is None or _shares_a_plane(frame, cines):
         return False
     is_only_derived = claim == _Claim.ONE_ATTRIBUTE and frame.kind == names.DERIVED
     return is_only_derived or any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
 
 
 def _shares_a_plane(frame: Frame, others: Sequence[Frame]) -> bool:
-    if (own := _plane(frame.pose)) is None:
-        return False
-    point, normal = own
-    planes = filter(None, (_plane(other.pose) for other in others))
-    return any(abs(normal @ across) > 0.9998 and abs((point - at) @ normal) < _SAME_PLANE_MM for at, across in planes)
+    own, planes = _affine(frame.pose), (_affine(other.pose) for other in others)
+    return own is not None and any(plane is not None and geometry.are_same_plane(own, plane) for plane in planes)
 
 
 @lru_cache(maxsize=1024)
-def _plane(pose: Pose) -> tuple[Floats, Floats] | None:
-    """A point of the plane, and its normal."""
-    affine = pose_affine(*pose[:3])
-    return None if affine is None else (affine[:3, 3], geometry.plane_normal(affine))
+def _affine(pose: Pose) -> Floats | None:
+    return pose_affine(*pose[:3])

@@ -1,7 +1,7 @@
 """Guide points as label planes, so that they are aligned like any other labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
@@ -12,11 +12,12 @@ from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.plane import Acquisition, Plane
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import limits
-from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points.files import GuidePointFiles, GuidePoints, is_slice_info, read_slice_info
+from monai_cmr_moco.selection.inventory import Inventory
 
 _PIXEL_MM: Final = 0.5
 _MARGIN_MM: Final = 15
@@ -75,7 +76,7 @@ def _fill(outline: Floats, shape: tuple[int, int]) -> tuple[NDArray, NDArray]:
     return inside, ~inside & is_opening[facing]
 
 
-def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:
+def guide_point_planes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[Plane]:
     """The planes of a folder's guide points."""
     if stray := next((file for file in files if file.folder != files[0].folder), None):
         message = f"{files[0].name} and {stray.name} are of different cases; give each folder as a study."
@@ -98,10 +99,10 @@ def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:
     limits.check_limit(first, int(np.ptp(ventricle, axis=0).max()), 400, "mm across the left ventricle")
 
     stack = [affine for slice_id, affine in affines.items() if len(points.on(slice_id, "SAX_LV_ENDOCARDIAL"))]
-    found = Findings()
+    planes = []
     for slice_id, affine in affines.items():
         source = f"slice {slice_id}"
-        in_stack = any(abs(geometry.plane_normal(affine) @ geometry.plane_normal(other)) > 0.99 for other in stack)
+        in_stack = any(geometry.angle_between(affine, other) < geometry.SAME_VIEW_DEGREES for other in stack)
         if choices.leaves_out(source):
             found.leave_out_by_choice(source)
         elif not in_stack and not len(points.on(slice_id, *_ENDOCARDIUM)) and not choices.keeps(source):
@@ -110,9 +111,9 @@ def contour_planes(files: Sequence[StudyFile], choices: Choices) -> Findings:
             grid, shape = _fine_grid(affine, ventricle)
             cine = GuidePointCine(frames, slice_id, grid, shape)
             view = "sa" if in_stack else _view_by_landmarks(points, slice_id)
-            plane = Candidate(view or "4ch", 0, grid, shape, source, labels=cine, series=source, order=slice_id)
-            found.planes.append(replace(plane, view_is_given=view is not None))
-    return found
+            acquisition = Acquisition(source, slice_id, view_is_given=view is not None, index_is_given=False)
+            planes.append(Plane(view or "4ch", 0, grid, shape, source, labels=cine, acquisition=acquisition))
+    return planes
 
 
 def _view_by_landmarks(points: GuidePoints, slice_id: int) -> View | None:

@@ -1,31 +1,13 @@
 """Cines that do not start at end-diastole, as some of M&Ms-2's."""
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
-from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
+from monai_cmr_moco.io.volumes.volume import Volume
 
 _LEAST_CORRELATION: Final = 0.999  # Rescaling and rounding keep more. Neighbouring frames have less, if only by noise.
-
-
-class StudyFromEndDiastole(Study):
-    """A study whose frame numbers count from end-diastole, wherever that lies in its files."""
-
-    def frames_of(self, plane: Plane, frames: Sequence[int] | None, cine: Cine | None = None) -> list[int]:
-        own, count = super().frames_of(plane, frames, cine), (cine or plane).frame_count
-        if frames is None:
-            return own
-        start = matching_frame(end_diastole(plane), plane.frame_count, count)
-        return [(start + frame) % count for frame in own]
-
-
-def end_diastole(plane: Plane) -> int:
-    return plane.cine.end_diastole if isinstance(plane.cine, VolumeCine) else 0
 
 
 def frame_like(still: Volume, cine: Volume) -> int | None:

@@ -14,14 +14,13 @@ from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.notice import Notice
-from monai_cmr_moco.core.plane import matching_frame
+from monai_cmr_moco.core.plane import Acquisition, Plane, matching_frame
 from monai_cmr_moco.io import limits, names
-from monai_cmr_moco.io.candidate import Candidate, Findings
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.views import parallel_groups
 from monai_cmr_moco.io.volumes import labels, phases
 from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
+from monai_cmr_moco.selection.inventory import Inventory
 
 
 @dataclass(eq=False)
@@ -72,26 +71,18 @@ def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[Volume
     ]
 
 
-def image_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
-    """The planes of the image files, each at its earliest phase and as a cine where there is one."""
-    found = Findings()
+def add_image_planes(found: Inventory, files: Sequence[VolumeFile]) -> None:
+    """Add the planes of the image files, each at its earliest phase and as a cine where there is one."""
     used = _one_file_per_grid(files, found)
     starts = _end_diastoles(used, files, found)
     subject = next((file.name.subject for file in used if file.name.subject), "")
     for file in used:
-        found.planes += [
-            replace(plane, cine=VolumeCine(file.volume, plane.index, starts[file]), patient=plane.patient or subject)
-            for plane in _planes(file, found)
-        ]
-    cines = [plane for plane in found.planes if plane.frame_count > 1]
-    if len(parallel_groups(cines)) > 1:
-        stills = [plane for plane in found.planes if plane.frame_count == 1 and not plane.view_is_given]
-        for plane in (plane for plane in stills if not choices.keeps(plane.source)):
-            found.drop([plane], "not a cine", notable=plane.hint not in (None, "sa"))
-    return found
+        for plane in _planes(file, found):
+            plane = replace(plane, cine=VolumeCine(file.volume, plane.index), first_frame=starts[file])
+            found.planes.append(plane.acquired(patient=file.name.subject or subject))
 
 
-def _end_diastoles(used: Sequence[VolumeFile], files: Sequence[VolumeFile], found: Findings) -> dict[VolumeFile, int]:
+def _end_diastoles(used: Sequence[VolumeFile], files: Sequence[VolumeFile], found: Inventory) -> dict[VolumeFile, int]:
     """Each used file's frame at end-diastole: that which an image named ``_ED`` shows, or else in phase with those."""
     starts = {}
     for still in (file for file in files if file.name.is_end_diastole and file not in used):
@@ -109,23 +100,18 @@ def _end_diastoles(used: Sequence[VolumeFile], files: Sequence[VolumeFile], foun
     return {file: starts.get(file, matching_frame(frame, count, file.volume.shape[3])) for file in used}
 
 
-def label_planes(files: Sequence[VolumeFile], choices: Choices) -> Findings:
-    """The planes of a study that has labels and no images."""
-    found = Findings()
-    values = _ventricles(files, choices, found)
-    for file in _one_file_per_grid(list(values), found):
-        _add_label_planes(found, file, values[file])
-    return found
-
-
-def _add_label_planes(found: Findings, file: VolumeFile, values: tuple[int, int]) -> None:
+def _add_label_planes(found: Inventory, file: VolumeFile, values: tuple[int, int]) -> None:
     planes = _planes(file, found)
     found.planes += [replace(plane, labels=labels.LabelCine(file.volume, plane.index, values)) for plane in planes]
 
 
-def attach_labels(found: Findings, files: Sequence[VolumeFile], choices: Choices) -> None:
-    """Give each plane the best of the label files that lie on it, if any does."""
+def add_labels(found: Inventory, files: Sequence[VolumeFile], choices: Choices) -> None:
+    """Give each plane the best of the label files that lie on it. Without images, the labels are the planes."""
     values = _ventricles(files, choices, found)
+    if not found.planes:
+        for file in _one_file_per_grid(list(values), found):
+            _add_label_planes(found, file, values[file])
+        return
     ranked = sorted(_of_one_phase(list(values), found), key=_rank)
     for file in ranked:
         on_planes = [labels.labels_on(plane, file.volume, values[file]) for plane in found.planes]
@@ -143,17 +129,17 @@ def attach_labels(found: Findings, files: Sequence[VolumeFile], choices: Choices
         raise StudyError(message, "mismatched phases")
 
 
-def _check_is_another_view(file: VolumeFile, planes: Sequence[Candidate]) -> None:
+def _check_is_another_view(file: VolumeFile, planes: Sequence[Plane]) -> None:
     """Refuse labels that lie on no plane, unless they are plainly of a view that has no image."""
     normal = geometry.plane_normal(file.volume.affine)
     for plane in planes:
-        is_named_alike = plane.view_is_given and plane.view == file.name.view
+        is_named_alike = plane.acquisition.view_is_given and plane.view == file.name.view
         if is_named_alike or abs(plane.normal @ normal) > 0.99 or not file.volume.has_position:
             message = f"{file.file.name} is not on the grid of {plane.source}; save it with that size and affine."
             raise StudyError(message, "labels on another grid")
 
 
-def _ventricles(files: Sequence[VolumeFile], choices: Choices, found: Findings) -> dict[VolumeFile, tuple[int, int]]:
+def _ventricles(files: Sequence[VolumeFile], choices: Choices, found: Inventory) -> dict[VolumeFile, tuple[int, int]]:
     """The label files that show a left ventricle, with its values."""
     shown, unclear = {}, {}
     only_atria = all(file.name.is_atria for file in files)
@@ -188,7 +174,7 @@ def _rank(file: VolumeFile) -> tuple[int, int, bool]:
     return 0 if is_cine else file.name.phase, file.name.precedence, not is_cine
 
 
-def _of_one_phase(files: Sequence[VolumeFile], found: Findings) -> list[VolumeFile]:
+def _of_one_phase(files: Sequence[VolumeFile], found: Inventory) -> list[VolumeFile]:
     """The files without those of end-systole, unless there are no others."""
     late = [file for file in files if file.name.phase == names.END_SYSTOLE]
     if len(late) == len(files):
@@ -202,7 +188,7 @@ def _is_same_grid(a: VolumeFile, b: VolumeFile) -> bool:
     return a.volume.shape[:3] == b.volume.shape[:3] and np.allclose(a.volume.affine, b.volume.affine, atol=0.01)
 
 
-def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[VolumeFile]:
+def _one_file_per_grid(files: Sequence[VolumeFile], found: Inventory) -> list[VolumeFile]:
     """Without the files that hold other phases of another's planes. Repeated slices stay."""
     files = _of_one_phase(files, found)
     named = defaultdict(list)
@@ -215,7 +201,11 @@ def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[Vol
             rivals = [other for other in files if _is_same_grid(file, other)]
         best = min(rivals, key=_rank)
         if _rank(file) > _rank(best):
-            found.leave_out(file.file.name, f"the same planes as {best.file.name}, which is used")
+            found.leave_out(
+                file.file.name,
+                f"the same planes as {best.file.name}, which is used",
+                notable=file.name.is_labels and not best.name.is_labels,
+            )
         elif file is not best and file.name.view:
             message = (
                 f"{best.file.name} and {file.file.name} are the same view; use --leave-out, or give each study alone."
@@ -226,28 +216,28 @@ def _one_file_per_grid(files: Sequence[VolumeFile], found: Findings) -> list[Vol
     return kept
 
 
-def _planes(file: VolumeFile, found: Findings) -> list[Candidate]:
+def _planes(file: VolumeFile, found: Inventory) -> list[Plane]:
     volume, name, source = file.volume, file.name, file.file.name
     count = volume.shape[2]
     limits.check_limit(source, len(found.planes) + count, limits.MAX_PLANES, "planes in one study")
-    message = f"{source} does not say where it lies in the scanner; convert it again from its DICOM files."
+    acquisition = Acquisition(
+        series=source,
+        view_is_given=name.view is not None,
+        index_is_given=name.is_whole_view or count > 1,
+        patient=name.subject or "",
+        hint=names.hinted_view(source),
+        under_stress=names.mentions_stress(source),
+        has_position=volume.has_position,
+    )
     return [
-        Candidate(
+        Plane(
             view=name.view or "sa",
             index=index,
             affine=geometry.slice_affine(volume.affine, index),
             shape=volume.shape[:2],
             source=source,
             frame_interval_ms=volume.frame_interval_ms,
-            series=source,
-            folder=file.file.folder,
-            order=len(found.planes) + index,
-            view_is_given=name.view is not None,
-            index_is_given=name.is_whole_view or count > 1,
-            patient=name.subject or "",
-            hint=names.hinted_view(source),
-            under_stress=names.mentions_stress(source),
-            no_position=None if volume.has_position else StudyError(message, "missing geometry"),
+            acquisition=replace(acquisition, order=len(found.planes) + index),
         )
         for index in range(count)
     ]

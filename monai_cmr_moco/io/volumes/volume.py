@@ -148,11 +148,10 @@ def _axis_order(layout: Layout, name: VolumeName) -> Axes:
 
 @dataclass(frozen=True, eq=False)
 class VolumeCine:
-    """The frames of the slice at a volume's third ``index``. ``end_diastole`` is one of them."""
+    """The frames of the slice at a volume's third ``index``."""
 
     volume: Volume
     index: int
-    end_diastole: int = 0
 
     @property
     def frame_count(self) -> int:

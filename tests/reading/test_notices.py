@@ -103,7 +103,7 @@ def test_a_second_complete_exam_is_a_doubt(series, tmp_path):
     second = [new_series(images, 20 + n, StudyInstanceUID="2.25.99") for n, images in enumerate(series)]
     study = read(write_dicom(flat(series + second), tmp_path, lambda n, _: f"{n}.dcm"))
     (doubt,), (note,) = noticed(study, "review"), noticed(study, "note")
-    assert doubt.startswith("a second complete exam (from series 20)")
+    assert doubt.startswith("a second exam (from series 20)")
     assert note.startswith("left out series 20 and 8 others")
 
 
@@ -113,12 +113,12 @@ def test_a_slice_through_the_valve_is_no_part_of_the_stack(series, tmp_path):
         set_pixels(image, np.zeros_like(image.pixel_array))
     study = selected(flat(series) + valve + next_slice, tmp_path)
     assert sources(study) == CLEAN | {"series 21"}
-    assert (notable(study), noticed(study, "note")) == ({"series 20"}, ())
+    assert (notable(study), len(noticed(study, "note"))) == ({"series 20"}, 1)
 
 
 def test_an_uneven_stack_is_noted(series, tmp_path):
     (note,) = noticed(selected(flat(series[:2] + series[3:]), tmp_path), "note")
-    assert "no even stack" in note
+    assert "unevenly spaced" in note
 
 
 @pytest.mark.parametrize("states_count", [True, False])
@@ -162,5 +162,5 @@ def test_series_without_numbers_are_not_named_after_their_files(series, tmp_path
 def test_inspect_shows_notes_and_doubts(cmr_moco, series, tmp_path):
     changed(series[2], FrameOfReferenceUID="2.25.77")
     text = cmr_moco("inspect", write_dicom(flat(series), tmp_path)).text
-    assert "no even stack" in text
+    assert "unevenly spaced" in text
     assert "lacks a slice where series 3 lies" in text

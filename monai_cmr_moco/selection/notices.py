@@ -1,0 +1,57 @@
+"""What the user should know about the planes that are used, and those that are not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Final
+
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.study import LeftOut
+from monai_cmr_moco.selection.inventory import grouped, some_sources
+
+_LATE_START_MS: Final = 60  # About when the ventricle starts to eject.
+
+
+def by_series(left_out: Sequence[LeftOut], planes: Sequence[Plane]) -> tuple[LeftOut, ...]:
+    """Each entry once, and one for a whole series whose planes are all left out for the same reason."""
+    reasons = defaultdict(set)
+    for item in (*left_out, *(LeftOut(plane.source, "") for plane in planes)):
+        reasons[item.source.partition("#")[0]].add(item.reason)
+    merged = (
+        replace(item, source=series) if len(reasons[series := item.source.partition("#")[0]]) == 1 else item
+        for item in left_out
+    )
+    return tuple(dict.fromkeys(merged))
+
+
+def of_left_out(left_out: Sequence[LeftOut]) -> Iterator[Notice]:
+    """A note for each reason for which something was left out that the user may have expected to be used."""
+    for items in grouped((item for item in left_out if item.notable), lambda item: item.reason):
+        yield Notice("note", "left_out", f"left out {some_sources(items)}: {items[0].reason}")
+
+
+def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
+    """The notices on missing frames, late starts and an uneven stack."""
+    starts = [plane.acquisition.start_ms for plane in planes if plane.acquisition.start_ms is not None]
+    for position, plane in enumerate(planes):
+        if missing := plane.acquisition.missing_frames:
+            reason = f"{plane.source} lacks {missing} of its {plane.frame_count} frames, for which neighbours stand in"
+            yield Notice("note", "missing_frames", reason, (position,))
+        if (start := plane.acquisition.start_ms) and (delay := start - median(starts)) > _LATE_START_MS:
+            reason = f"{plane.source} starts {delay:.0f} ms after the other planes, so it lacks end-diastole"
+            yield Notice("review", "late_start", reason, (position,))
+    if how := _unevenness([plane for plane in planes if plane.view == "sa" and plane.cine]):
+        yield Notice("note", "uneven_stack", f"the short-axis slices {how}, so they are written to several files")
+
+
+def _unevenness(stack: Sequence[Plane]) -> str | None:
+    if len({plane.shape for plane in stack}) > 1:
+        return "differ in size"
+    if len({plane.frame_count for plane in stack}) > 1:
+        return "differ in their numbers of frames"
+    if len({plane.source for plane in stack}) > 1 and geometry.upright_stack([p.affine for p in stack]) is None:
+        return "are unevenly spaced, or differ in angle or pixel size"
+    return None
