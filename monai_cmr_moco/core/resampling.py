@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-Offset = Sequence[float] | Tensor
+Offset = Sequence[float] | NDArray | Tensor
 
 _LOBES = 4
 # Offsets come through positions in mm, which headers round. One this close to a whole pixel is that whole pixel.
@@ -15,6 +16,11 @@ _WHOLE_PIXEL_TOLERANCE = 1e-3
 _MAX_VOLUME_CHANGE = 0.009
 _VOTE_REACH = 3
 _VOTE_SIGMA = 1.5
+
+
+def shift_pixels(pixels: Tensor, offset_pixels: Offset, labels: bool) -> Tensor:
+    """``shift_labels`` if the pixels are ``labels``, and otherwise ``shift_image``."""
+    return (shift_labels if labels else shift_image)(pixels, offset_pixels)
 
 
 def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:

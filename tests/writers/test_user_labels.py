@@ -52,7 +52,7 @@ def test_every_label_file_moves_under_its_own_name(labelled, out):
 def test_our_labels_give_way_to_the_users(labelled, out, use_labels):
     aligned = read_with_shifts(labelled, use_labels=use_labels)
     write_user_labels(aligned, out)
-    write_labels(aligned, [section.labels.numpy() for section in aligned.sections], out)
+    write_labels(aligned, out)
     assert set(volumes(out / "lv_sa.nii.gz")) == {0, 1, 2, 300}
     assert (out / "lv_sa_fcn.nii.gz").exists() != use_labels
 

@@ -127,7 +127,7 @@ def test_a_slice_that_was_left_out_stays_in_the_stack(study, out):
     whole = read_with_shifts(study).study
     aligned = with_shifts(replace(whole, planes=whole.planes[1:]))
     write_cines(aligned, out)
-    write_labels(aligned, [np.ones((1, 84, 96), np.uint8)] * 8, out)
+    write_labels(replace(aligned, sections=[replace(each, labels=each.labels + 1) for each in aligned.sections]), out)
     source, result = (nib.load(folder / "sa.nii.gz").get_fdata() for folder in (study, out))
     np.testing.assert_array_equal(result[:, :, 0], source[:, :, 0])
     assert nib.load(out / "lv_sa.nii.gz").get_fdata()[42, 48].tolist() == [0, 1, 1, 1, 1, 1]
@@ -179,12 +179,40 @@ def test_parallel_long_axis_planes_share_their_mean_shift(study, out):
 
 def test_as_written_is_what_the_label_files_hold_and_agrees_better(simulated, out):
     aligned = simulated.aligned()
-    write_labels(aligned, [section.labels.numpy() for section in aligned.sections], out)
+    write_labels(aligned, out)
     written, reread = as_written(aligned), read_with_shifts(out).sections
     for expected, found in zip(written, reread, strict=True):
         assert torch.equal(found.labels, expected.labels)
         torch.testing.assert_close(found.affine, expected.affine, atol=1e-4, rtol=0)
     assert mean_contour_distance(written) < 0.7 * mean_contour_distance(aligned.sections)
+
+
+def test_the_right_ventricle_gets_a_file_of_its_own(simulated, out):
+    plain = simulated.aligned()
+    beside = [torch.where((each.labels == 0) & (each.labels.roll(9, 1) > 0), 3, each.labels) for each in plain.sections]
+    both = replace(
+        plain, sections=[replace(s, labels=labels) for s, labels in zip(plain.sections, beside, strict=True)]
+    )
+    write_labels(plain, out / "plain")
+    write_labels(both, out / "left")
+    write_labels(both, out, right_ventricle=True)
+    assert names(out / "left") == names(out / "plain")
+    for name in names(out / "plain"):
+        assert (out / name).read_bytes() == (out / "plain" / name).read_bytes()
+    left, right = (np.asanyarray(nib.load(out / f"{side}_sa.nii.gz").dataobj) for side in ("lv", "rv"))
+    assert set(np.unique(right)) == {0, 1}
+    assert not (left * right).any()
+    assert right.sum() == pytest.approx(sum(int((labels == 3).sum()) for labels in beside[:6]), rel=0.03)
+
+
+def test_labels_are_those_of_end_diastole_or_of_all_frames(simulated, out):
+    cines = simulated.aligned(frames=(0, 1, 2)).sections
+    result = replace(simulated.aligned(), cines=cines, end_diastole=1)
+    write_labels(result, out / "one")
+    write_labels(result, out / "all", all_frames=True)
+    one, every = (nib.load(out / folder / "lv_sa.nii.gz").get_fdata() for folder in ("one", "all"))
+    np.testing.assert_array_equal(one, every[..., 1])
+    assert (one != every[..., 0]).any()
 
 
 def test_write_view_keeps_pose_and_timing(simulated, out):

@@ -11,12 +11,11 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.valuerep import format_number_as_ds
 
-from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.storage import LPS_TO_RAS
 from monai_cmr_moco.io.writers.shifts import plane_shifts
 from monai_cmr_moco.io.writers.stacks import slice_suffix
 
@@ -42,12 +41,12 @@ FrameShifts = Mapping[int | None, Floats]
 """The shifts in RAS mm of a file's frames, by their number from 1. None stands for a classic file's only frame."""
 
 
-def write_dicom(aligned: Result, folder: Path) -> None:
+def write_dicom(result: Result, folder: Path) -> None:
     """Write the DICOM files of the study's planes, as ``sa_00/0001.dcm`` and so on. Other planes have none."""
-    study = aligned.study
+    study = result.study
     paths: dict[StudyFile, Path] = {}
     shifts: dict[StudyFile, dict[int | None, Floats]] = defaultdict(dict)
-    for plane, moved in zip(study.planes, plane_shifts(aligned), strict=True):
+    for plane, moved in zip(study.planes, plane_shifts(result), strict=True):
         if isinstance(plane.cine, DicomCine):
             stem = image_name(plane.view) + slice_suffix(plane.index, len(study.of_view(plane.view)))
             for number, frame in enumerate(plane.cine.frames, start=1):

@@ -8,10 +8,9 @@ from typing import Final
 import numpy as np
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats
 from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.guide_points import is_slice_info, read_points, read_slice_info
-from monai_cmr_moco.io.storage import LPS_TO_RAS
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift
 

@@ -1,6 +1,6 @@
 """Image files written from a fresh header, so that no text or extension of a source file is carried over."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,8 +14,8 @@ from isal import igzip
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.io.storage import LPS_TO_RAS
+from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats
+from monai_cmr_moco.io.volumes import Volume
 
 CORRECTED_MARK: Final = "cmr-moco corrected"
 
@@ -35,6 +35,13 @@ class Encoding:
     scaling: tuple[float, float] = (1.0, 0.0)
     axes: tuple[int, ...] = (0, 1, 2)
     time_step: tuple[float, int] | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, volume: Volume) -> "Encoding":
+        """A file's own. Time that it keeps on the third axis goes to the fourth, where every tool expects it."""
+        return cls(
+            volume.dtype, volume.scaling, volume.axes[:3] if volume.axes[3] == 3 else (0, 1, 2), volume.time_step
+        )
 
     def stored(self, block: NDArray) -> NDArray:
         """True values (frames, X, Y, Z) as the file holds them: contiguous, with its first axis last."""
@@ -66,6 +73,18 @@ class ImageHeader:
     encoding: Encoding
     frame_interval_ms: float | None = None
     corrected: bool = True
+
+
+def is_marked(volume: Volume) -> bool:
+    """Whether a file's header says that it is corrected."""
+    return volume.description.startswith(CORRECTED_MARK)
+
+
+def write_image(path: Path, header: ImageHeader, blocks: Iterable[NDArray]) -> None:
+    """Write ``blocks`` of frames (frames, X, Y, Z) as a NIfTI, NRRD or MetaImage file, as its name says."""
+    with image_writer(path, header) as append:
+        for block in blocks:
+            append(block)
 
 
 @contextmanager
@@ -112,7 +131,7 @@ def _nifti_header(header: ImageHeader) -> bytes:
     nifti.set_xyzt_units("mm")
     if encoding.time_step and frame_count > 1:
         nifti["pixdim"][4], unit = encoding.time_step
-        nifti["xyzt_units"] |= unit
+        nifti["xyzt_units"] = int(nifti["xyzt_units"]) | unit
     elif header.frame_interval_ms and frame_count > 1:
         nifti.set_xyzt_units("mm", "sec")
         nifti["pixdim"][4] = header.frame_interval_ms / 1000

@@ -10,7 +10,6 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io.writers.shifts import PlaneShift
 
 TOLERANCE_MM: Final = 0.1
-_LEAST_COSINE = np.cos(np.radians(0.5))
 
 
 def find_plane(
@@ -26,13 +25,12 @@ def find_plane(
 
 
 def _miss_mm(affine: Floats, shape: tuple[int, int] | None, plane: PlaneShift) -> float:
-    normal = geometry.plane_normal(affine)
-    if abs(normal @ geometry.plane_normal(plane.affine)) < _LEAST_COSINE:
+    if not geometry.are_parallel(affine, plane.affine):
         return np.inf
     centre = _centre(plane.affine, plane.shape)
     if shape and np.allclose(_field_of_view(affine, shape), _field_of_view(plane.affine, plane.shape), rtol=1e-3):
         return float(np.linalg.norm(centre - _centre(affine, shape)))
-    return float(abs((centre - affine[:3, 3]) @ normal))
+    return float(abs((centre - affine[:3, 3]) @ geometry.plane_normal(affine)))
 
 
 def _centre(affine: Floats, shape: tuple[int, int]) -> Floats:

@@ -1,9 +1,8 @@
 """``shifts.csv``: each plane's shift, with enough of its geometry to find the plane again in another file."""
 
-import csv
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Final
 
@@ -12,8 +11,10 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import ArrayCine, Plane
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.views import VIEWS, View
+from monai_cmr_moco.io.table import read_table
 from monai_cmr_moco.io.writers.table import write_table
 
 FORMAT_VERSION: Final = 1
@@ -34,62 +35,47 @@ COLUMNS: Final = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class PlaneShift:
-    """A plane where it was acquired, and how far it moves.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PlaneShift(Plane):
+    """A plane where it was acquired, with the ``shift`` (3,) to add to its position, in RAS mm."""
 
-    Attributes:
-        view: Which view the plane shows.
-        index: Its slice number within the view.
-        affine: (4, 4), from the centre of pixel ``(i, j, 0)`` to RAS+ mm, before the shift.
-        shape: (X, Y) in pixels.
-        frame_count: The number of frames in its cine.
-        shift: (3,), the translation to add to its position, in RAS mm.
-    """
-
-    view: View
-    index: int
-    affine: Floats
-    shape: tuple[int, int]
-    frame_count: int
     shift: Floats
 
 
-def plane_shifts(aligned: Result) -> list[PlaneShift]:
-    """What ``read_shifts`` would return for this study's table."""
-    shifts = aligned.correction.shifts.cpu().numpy()
+def plane_shifts(result: Result) -> list[PlaneShift]:
+    """The study's planes with their shifts."""
     return [
-        PlaneShift(plane.view, plane.index, plane.affine, plane.shape, plane.frame_count, shift)
-        for plane, shift in zip(aligned.study.planes, shifts, strict=True)
+        PlaneShift(**{field.name: getattr(plane, field.name) for field in fields(Plane)}, shift=shift)
+        for plane, shift in zip(result.study.planes, result.correction.shifts.cpu().numpy(), strict=True)
     ]
 
 
-def standard_errors(aligned: Result) -> Floats:
+def standard_errors(result: Result) -> Floats:
     """Each plane's standard error in mm along its least certain direction. NaN where the method gives none."""
     return np.array(
-        [np.linalg.norm(cov, ord=2) ** 0.5 if np.isfinite(cov).all() else np.nan for cov in covariances(aligned)]
+        [np.linalg.norm(cov, ord=2) ** 0.5 if np.isfinite(cov).all() else np.nan for cov in covariances(result)]
     )
 
 
-def covariances(aligned: Result) -> Floats:
+def covariances(result: Result) -> Floats:
     """The shifts' covariances (planes, 3, 3) in mm². NaN where the method gives none."""
-    given = aligned.correction.covariances
-    return np.full((len(aligned.sections), 3, 3), np.nan) if given is None else given.double().cpu().numpy()
+    given = result.correction.covariances
+    return np.full((len(result.sections), 3, 3), np.nan) if given is None else given.double().cpu().numpy()
 
 
-def write_shifts(aligned: Result, path: Path) -> None:
+def write_shifts(result: Result, path: Path) -> None:
     """Write a row for every plane of the study."""
-    study, correction = aligned.study, aligned.correction
+    study, correction = result.study, result.correction
     rows = []
     for plane, shift, status, error, covariance in zip(
         study.planes,
         correction.shifts,
         correction.statuses,
-        standard_errors(aligned),
-        covariances(aligned),
+        standard_errors(result),
+        covariances(result),
         strict=True,
     ):
-        frames = " ".join(map(str, study.frames_of(plane, aligned.frames)))
+        frames = " ".join(map(str, study.frames_of(plane, result.frames)))
         grid = np.concatenate([plane.affine[:3, 3], plane.normal, plane.affine[:3, 0], plane.affine[:3, 1]])
         cells = [
             *(plane.view, plane.index, *shift.tolist(), status, round(error, 2), *covariance[np.triu_indices(3)]),
@@ -105,24 +91,15 @@ def read_shifts(path: Path) -> list[PlaneShift]:
     Rows and columns may come in any order. Cells may be separated by commas, semicolons or tabs, and numbers may have
     a decimal comma.
     """
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise MocoError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB, so it is no table of shifts.")
-    # The cells that are read are ASCII, whichever code page a spreadsheet chose for the others.
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines(keepends=True)
-    start = next((number for number, line in enumerate(lines) if _SHIFT[0] in line.lower()), None)
-    if start is None:
-        raise MocoError(f"{path} has no column {_SHIFT[0]}; give a shifts.csv from cmr-moco, saved as CSV (UTF-8).")
-    reader = csv.reader(lines[start:], delimiter=max(",;\t", key=lines[start].count), skipinitialspace=True)
+    table = read_table(path, _SHIFT[0], MAX_TABLE_BYTES)
     shifts: dict[tuple[View, int], PlaneShift] = {}
-    try:
-        header = [name.strip().lower() for name in next(reader)]
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                plane = _parse(dict(zip(header, cells, strict=False)))
-                if shifts.setdefault((plane.view, plane.index), plane) is not plane:
-                    raise ValueError(f"{plane.view} slice {plane.index} is listed twice")
-    except (ValueError, csv.Error) as error:
-        raise MocoError(f"{path}, line {start + reader.line_num}: {error}.") from None
+    for line, cells in table.rows:
+        try:
+            plane = _parse(dict(zip(table.keys, cells, strict=False)))
+            if shifts.setdefault((plane.view, plane.index), plane) is not plane:
+                raise ValueError(f"{plane.view} slice {plane.index} is listed twice")
+        except ValueError as error:
+            raise MocoError(f"{path}, line {line}: {error}.") from None
     if not shifts:
         raise MocoError(f"{path} lists no plane.")
     return sorted(shifts.values(), key=lambda plane: (VIEWS.index(plane.view), plane.index))
@@ -146,7 +123,10 @@ def _parse(row: Mapping[str, str]) -> PlaneShift:
     if np.linalg.norm(shift) > MAX_SHIFT_MM:
         raise ValueError(f"the shift is over {MAX_SHIFT_MM} mm; check the decimal marks")
     index, x, y, frame_count = (round(number) for number in _numbers(row, ["slice", *_SIZE]))
-    return PlaneShift(view, index, affine, (x, y), frame_count, shift)
+    if min(x, y, frame_count) < 1:
+        raise ValueError(f"{', '.join(_SIZE)} must be at least 1")
+    frames = ArrayCine(np.empty((frame_count, 0, 0)))  # the table has their number, and no pixels
+    return PlaneShift(view, index, affine, (x, y), row.get("source", ""), frames, shift=shift)
 
 
 def _numbers(row: Mapping[str, str], columns: Sequence[str]) -> Floats:

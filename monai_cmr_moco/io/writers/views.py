@@ -1,62 +1,65 @@
-"""A study's cines and labels as one NIfTI file for each view."""
+"""A study's cines and labels as one NIfTI file for each view, or for each plane."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Final
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.plane import Plane
-from monai_cmr_moco.core.resampling import Offset, shift_image, shift_labels
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.placement import Placement
+from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
+from monai_cmr_moco.core.resampling import shift_labels
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import VIEWS, image_name, label_name
+from monai_cmr_moco.core.views import image_name, label_name
 from monai_cmr_moco.io.names import volume_stem
-from monai_cmr_moco.io.writers.image_file import image_writer
-from monai_cmr_moco.io.writers.placement import Placement, are_one_stack, place, upright_stack
+from monai_cmr_moco.io.volumes import VolumeCine
+from monai_cmr_moco.io.writers.image_file import Encoding, is_marked
 from monai_cmr_moco.io.writers.shifts import plane_shifts
-from monai_cmr_moco.io.writers.stacks import Stack, is_marked, stacks_of
+from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, group_into_files, slice_cines
 
-_FINE_RANGE = 200
+RIGHT_VENTRICLE_NAME: Final = "rv_sa"
 
 
-def write_cines(aligned: Result, folder: Path) -> None:
+def write_cines(result: Result, folder: Path) -> None:
     """Write ``sa.nii.gz``, ``la_2ch.nii.gz`` and so on, corrected, with all frames and in the source's data type."""
-    for stack, placement in placed_stacks(aligned):
-        if stack.first.cine:
-            encoding, blocks = stack.images()
-            header = stack.header(placement.affine, stack.first.frame_count, encoding)
-            with image_writer(folder / f"{cine_stem(stack)}.nii.gz", header) as append:
-                for block in blocks:
-                    append(placement.move(block, shift_stored_image))
+    write_images(corrected_stacks(plane_shifts(result)), folder)
 
 
-def write_labels(aligned: Result, labels: Sequence[NDArray], folder: Path) -> None:
-    """Write each plane's ``labels`` (frames, X, Y) as ``lv_sa.nii.gz`` and so on, on the corrected cines' grids."""
-    by_plane = dict(zip(aligned.study.planes, labels, strict=True))
-    for stack, placement in placed_stacks(aligned):
-        if stem := free_label_stem(aligned.study, stack.first, stack.suffix):
-            first = by_plane[stack.first]
-            header = stack.header(placement.affine, len(first), stack.encoding(first.dtype))
-            with image_writer(folder / f"{stem}.nii.gz", header) as append:
-                for block in stack.gather(by_plane):
-                    append(placement.move(block, shift_labels))
+def write_labels(result: Result, folder: Path, all_frames: bool = False, right_ventricle: bool | None = None) -> None:
+    """Write ``lv_sa.nii.gz`` and so on, on the grids of the corrected cines.
+
+    Args:
+        result: The corrected study.
+        folder: Where the files go.
+        all_frames: Write ``result.cines`` rather than end-diastole.
+        right_ventricle: Whether to write ``rv_sa.nii.gz`` too. By default, if the result has a fitted ventricle.
+    """
+    if not isinstance(folder, Path):  # going: the earlier order of arguments
+        cines = [
+            replace(each, labels=torch.tensor(labels)) for each, labels in zip(result.sections, folder, strict=True)
+        ]
+        result, folder, all_frames = replace(result, cines=cines), all_frames, True
+    planes, sections = plane_shifts(result), result.cines if all_frames and result.cines else result.diastolic_sections
+    with_right = result.ventricle is not None if right_ventricle is None else right_ventricle
+    write_sections(result.study, corrected_stacks(planes), dict(zip(planes, sections, strict=True)), folder, with_right)
 
 
-def as_written(aligned: Result) -> list[Section]:
-    """The labels of the study's sections as the default files hold them: a stack's slices move only in-plane."""
-    sections = dict(zip(aligned.study.planes, aligned.sections, strict=True))
-    for stack, placement in placed_stacks(aligned):
+def as_written(result: Result) -> list[Section]:
+    """The labels of the result's sections as the default files hold them: a stack's slices move only in-plane."""
+    planes = plane_shifts(result)
+    sections: dict[Plane, Section] = dict(zip(planes, result.sections, strict=True))
+    for stack in corrected_stacks(planes):
         for index, plane in stack.planes.items():
-            section = sections[plane]
-            affine = torch.tensor(geometry.slice_affine(placement.affine, index)).to(section.affine)
-            # Along the same axes as for a file, since ties between border pixels depend on their order.
-            moved = shift_labels(section.labels.mT.contiguous(), placement.offsets[index][::-1].tolist())
-            sections[plane] = Section(plane.view, affine, moved.mT)
+            affine = torch.tensor(geometry.slice_affine(stack.placement.affine, index)).to(sections[plane].affine)
+            sections[plane] = Section(plane.view, affine, _moved(left_ventricle(sections[plane].labels), stack, index))
     return list(sections.values())
 
 
@@ -64,56 +67,66 @@ def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path,
     """Write one view's ``pixels``, (frames, X, Y) for each plane, unshifted on the planes' own grid.
 
     Returns:
-        ``stem.nii.gz``; or ``stem_00.nii.gz``, ``stem_01.nii.gz`` and so on if the planes are no even stack.
+        ``stem.nii.gz``; or ``stem_00.nii.gz``, ``stem_01.nii.gz`` and so on if the planes lie on no one grid.
     """
-    by_plane = dict(zip(planes, pixels, strict=True))
-
-    def are_one_grid(planes: Sequence[Plane]) -> bool:
-        affines = [plane.affine for plane in planes]
-        alike = len({by_plane[plane].shape for plane in planes}) == 1
-        return alike and geometry.stack_affine(affines) is not None and upright_stack(affines) is not None
-
-    paths = []
-    for stack in stacks_of(planes, are_one_grid):
-        affine, first = geometry.stack_affine(stack.affines), by_plane[stack.first]
-        assert affine is not None
+    by_plane, paths = dict(zip(planes, pixels, strict=True)), []
+    grid = geometry.stack_affine([plane.affine for plane in planes])
+    for members, volume, suffix in group_into_files(planes, grid is not None and len({*map(len, pixels)}) == 1):
+        affine = volume.affine if volume else grid if grid is not None and not suffix else members[0].affine
+        stack = Stack(members, Placement.unmoved(affine, volume.shape[2] if volume else len(members)), volume)
+        cines = {index: ArrayCine(by_plane[plane]) for index, plane in members.items()}
+        paths.append(folder / f"{stem}{suffix}.nii.gz")
         # What is made from a corrected file needs no shift either.
-        corrected = stack.volume is not None and is_marked(stack.volume)
-        header = replace(stack.header(affine, len(first), stack.encoding(first.dtype)), corrected=corrected)
-        paths.append(folder / f"{stem}{stack.suffix}.nii.gz")
-        with image_writer(paths[-1], header) as append:
-            for block in stack.gather(by_plane):
-                append(block)
+        corrected = volume is not None and is_marked(volume)
+        stack.write(paths[-1], cines, _own_encoding(stack, pixels[0].dtype), labels=True, corrected=corrected)
     return paths
 
 
-def placed_stacks(aligned: Result) -> Iterator[tuple[Stack, Placement]]:
-    shifts = plane_shifts(aligned)
-    by_plane = dict(zip(aligned.study.planes, shifts, strict=True))
-    for view in VIEWS:
-        for stack in stacks_of(aligned.study.of_view(view), are_one_stack):
-            yield stack, place(stack.affines, {index: by_plane[plane] for index, plane in stack.planes.items()}, shifts)
+def write_images(stacks: Iterable[Stack], folder: Path) -> None:
+    for stack in stacks:
+        if stack.first.cine:
+            cines = {index: plane.cine for index, plane in stack.planes.items() if plane.cine}
+            encoding = Encoding.of(stack.volume) if stack.volume else _common_encoding(list(cines.values()))
+            path = folder / f"{image_name(stack.first.view)}{stack.suffix}.nii.gz"
+            stack.write(path, slice_cines(stack.volume) if stack.volume else cines, encoding, labels=False)
 
 
-def cine_stem(stack: Stack) -> str:
-    return image_name(stack.first.view) + stack.suffix
+def write_sections(
+    study: Study, stacks: Iterable[Stack], sections: Mapping[Plane, Section], folder: Path, right_ventricle: bool
+) -> None:
+    for stack in stacks:
+        own = {index: sections[plane].labels.cpu() for index, plane in stack.planes.items()}
+        left = {index: _moved(left_ventricle(labels), stack, index) for index, labels in own.items()}
+        files = {label_name(stack.first.view): left}
+        if right_ventricle and stack.first.view == "sa":
+            right = {index: _moved((labels == RIGHT_VENTRICLE).byte(), stack, index) for index, labels in own.items()}
+            files[RIGHT_VENTRICLE_NAME] = {index: labels * (left[index] == 0) for index, labels in right.items()}
+        in_place = replace(stack, placement=Placement.unmoved(stack.placement.affine, len(stack.placement.offsets)))
+        for name, slices in files.items():
+            if stem := _free_stem(study, stack, name):
+                cines = {index: ArrayCine(labels.numpy()) for index, labels in slices.items()}
+                in_place.write(folder / f"{stem}.nii.gz", cines, _own_encoding(stack, np.dtype("u1")), labels=True)
 
 
-def free_label_stem(study: Study, plane: Plane, suffix: str) -> str | None:
+def _moved(labels: Tensor, stack: Stack, index: int) -> Tensor:
+    return shift_labels(labels, stack.placement.offsets[index])
+
+
+def _free_stem(study: Study, stack: Stack, name: str) -> str | None:
     """The name for our labels, which gives way to a file of the user's. None if that file is their source."""
-    stem = label_name(plane.view) + suffix
-    taken = {volume_stem(path.name).lower() for path in study.label_files}
-    if taken.isdisjoint({stem, label_name(plane.view)}):
-        return stem
-    return None if plane.labels else f"{stem}_fcn"
+    if {volume_stem(path.name).lower() for path in study.label_files}.isdisjoint({name, name + stack.suffix}):
+        return name + stack.suffix
+    return None if stack.first.labels else f"{name}{stack.suffix}_fcn"
 
 
-def shift_stored_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
-    """``shift_image`` for a file. A scanner's integers that are stored as floats stay whole numbers.
+def _own_encoding(stack: Stack, dtype: np.dtype) -> Encoding:
+    """For values of our own, with the source's order of axes and unit of time."""
+    return replace(Encoding.of(stack.volume), dtype=dtype, scaling=(1.0, 0.0)) if stack.volume else Encoding(dtype)
 
-    That keeps the source's precision, and the fractions would compress to several times the source's size.
-    """
-    moved = shift_image(pixels, offset_pixels)
-    if pixels.is_floating_point() and pixels.amax() >= _FINE_RANGE and not pixels.frac().any():
-        moved.round_()
-    return moved
+
+def _common_encoding(cines: Sequence[Cine]) -> Encoding:
+    """That of the cines' files if they agree, or else a type that holds all their values."""
+    encodings = {Encoding.of(cine.volume) if isinstance(cine, VolumeCine) else None for cine in cines}
+    if len(encodings) == 1 and (shared := encodings.pop()):
+        return replace(shared, axes=(0, 1, 2))
+    return Encoding(np.result_type(*(cine.read([0]) for cine in cines)))
