@@ -2,11 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Final
 
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.notice import Notice
+
+MEASURES: Final = (
+    *("ed_frame", "es_frame", "edv_ml", "esv_ml", "sv_ml", "ef_percent", "mass_g", "gls_percent", "gcs_percent"),
+    *("rv_edv_ml", "rv_esv_ml", "rv_ef_percent"),
+    *("slices_edv_ml", "slices_esv_ml", "slices_ef_percent", "slices_mass_g"),
+    *("mass_sd_percent", "surface_distance_mm"),
+)
+"""The keys of ``Ventricle.measures``."""
+
+_WALLS: Final = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
+SEGMENT_NAMES: Final = (
+    *(f"{level} {wall}" for level in ("basal", "mid") for wall in _WALLS),
+    *(f"apical {wall}" for wall in ("anterior", "septal", "inferior", "lateral")),
+    "apex",
+)
+"""Of the AHA segments 1 to 17."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +44,7 @@ class Ventricle:
         lv_volume_ml: (frames,) of the cavity.
         lv_mass_g: (frames,) of the myocardium.
         rv_volume_ml: (frames,) of the right ventricle's cavity.
-        end_diastole: The frame with the largest cavity.
+        end_diastole: The frame with the largest cavity, or the first if that is as large within noise.
         end_systole: The frame with the smallest, if there are several.
         segment_thickness_mm: (2, 17): each AHA segment's at end-diastole and at end-systole.
         measures: Its columns of ``summary.csv``, such as ``edv_ml``. Those that cannot be known are absent.

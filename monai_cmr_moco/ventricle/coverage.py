@@ -1,28 +1,43 @@
 """Whether a short-axis stack spans the ventricle, as volumes and masses taken from it assume."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.ventricle.borders import Borders
 
-# A slice at either end often goes unlabelled, and the valves lie obliquely.
-_ALLOWED_GAPS: Final = 1.5
-_ALLOWED_MM: Final = 5.0
+
+@dataclass(frozen=True)
+class CoverageLimits:
+    """What a whole stack may lack."""
+
+    gaps: float = 1.5  # of cavity beyond its last label: a slice at either end often goes unlabelled
+    oblique_mm: float = 5.0  # and this much more, since the valves lie obliquely
+    last_slice: float = 0.85  # of the widest slice's radius: a wider apical slice is far from the apex
+    length: float = 1.6  # in radii of the widest slice: even a spherical ventricle is longer
+
+
+COVERAGE: Final = CoverageLimits()
 
 
 def stack_spans_ventricle(sections: Sequence[Section]) -> bool:
-    """False if the long-axis views show cavity well beyond the stack's labels, in the first frame."""
-    stack = [section for section in sections if section.view == "sa" and section.labels[0].any()]
-    affines = [section.affine.numpy(force=True) for section in stack]
-    normal = geometry.plane_normal(affines[0])
-    levels = np.sort([affine[:3, 3] @ normal for affine in affines])
-    beyond = []
-    for section in sections:
-        if section.view != "sa" and len(pool := np.argwhere(section.labels[0].numpy(force=True) == BLOOD_POOL)):
-            heights = geometry.pixel_to_world(section.affine.numpy(force=True), pool) @ normal
-            beyond.append(max(levels[0] - heights.min(), heights.max() - levels[-1]))
-    return not beyond or bool(np.median(beyond) <= _ALLOWED_GAPS * np.median(np.diff(levels)) + _ALLOWED_MM)
+    """Whether the slices cover the ventricle in the first frame of ``sections``."""
+    return spans_ventricle(Borders.of([section.at([0]) for section in sections]))
+
+
+def spans_ventricle(borders: Borders) -> bool:
+    """False if the long-axis views show cavity well beyond the stack or, without any, if the stack looks cut off."""
+    labelled = borders.short_axis & borders.shown[0].any(axis=-1)
+    levels, radii = borders.levels[labelled], borders.radii[0, labelled].max(axis=-1)
+    if len(levels) < 2:
+        return False
+    if borders.has_views:
+        heights = borders.points[0, ~borders.short_axis & borders.shown[0, :, ENDOCARDIUM], ENDOCARDIUM, :, 2]
+        beyond = np.maximum(levels.min() - heights.min(axis=1), heights.max(axis=1) - levels.max())
+        return bool(np.median(beyond) <= COVERAGE.gaps * borders.gap + COVERAGE.oblique_mm)
+    tapers = radii[levels.argmin()] <= COVERAGE.last_slice * radii.max()
+    return bool(tapers and np.ptp(levels) + borders.gap >= COVERAGE.length * radii.max())

@@ -1,0 +1,96 @@
+"""The contours of every plane and frame, in the stack's own axes: the evidence that the surfaces are fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, find_contours
+from monai_cmr_moco.alignment.screening import mislabelled_slices
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.section import Section
+
+POINTS_PER_BORDER: Final = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Borders:
+    """K points on the endocardium and the epicardium of P planes in T frames, in mm.
+
+    Attributes:
+        axes: (3, 3) whose rows are the points' axes in RAS. The third is the stack's normal, toward the base.
+        points: (T, P, 2, K, 3).
+        on_wall: (T, P, 2, K): whether the point lies on that face of the myocardium.
+        on_valve: (T, P, K): whether the endocardial point lies where a long-axis view's blood pool ends at the base.
+        centroids: (T, P, 3) of the labels.
+        short_axis: (P,): whether the plane is a slice of the stack.
+        levels: (P,): where each slice, labelled or not, lies along the third axis.
+    """
+
+    axes: Floats
+    points: Floats
+    on_wall: NDArray[np.bool_]
+    on_valve: NDArray[np.bool_]
+    centroids: Floats
+    short_axis: NDArray[np.bool_]
+    levels: Floats
+
+    @classmethod
+    @torch.inference_mode()
+    def of(cls, sections: Sequence[Section]) -> "Borders":
+        """Of sections with equal numbers of frames."""
+        batch = PlaneBatch.of([sections])
+        contours = find_contours(batch, 2 * POINTS_PER_BORDER).thinned(POINTS_PER_BORDER)
+        contours = contours.of_planes(~mislabelled_slices(batch, contours))
+        normal, points, on_wall, on_valve, centroids = (
+            tensor[0].numpy(force=True)
+            for tensor in (
+                *(contours.long_axis, contours.points, contours.on_myocardium),
+                *(contours.on_valve[..., EPICARDIUM, :], contours.centroids),
+            )
+        )
+        across = geometry.unit(np.cross(normal, np.eye(3)[np.abs(normal).argmin()]))
+        axes = np.stack([across, np.cross(normal, across), normal])
+        shown = on_wall.any(axis=(2, 3))
+        centre = centroids[shown].sum(axis=0) / max(shown.sum(), 1)
+        affines = [section.affine.numpy(force=True) for section in sections]
+        levels = [geometry.pixel_to_world(at, geometry.world_to_pixel(at, centre)) @ normal for at in affines]
+        short_axis = np.array([section.view == "sa" for section in sections])
+        return cls(axes, points @ axes.T, on_wall, on_valve, centroids @ axes.T, short_axis, np.array(levels))
+
+    def at(self, frames: NDArray) -> "Borders":
+        """With only these frames."""
+        by_frame = ("points", "on_wall", "on_valve", "centroids")
+        return replace(self, **{name: getattr(self, name)[frames] for name in by_frame})
+
+    @cached_property
+    def shown(self) -> NDArray[np.bool_]:
+        """(T, P, 2): whether the plane shows any of that border."""
+        return np.asarray(self.on_wall.any(axis=-1))
+
+    @cached_property
+    def radii(self) -> Floats:
+        """(T, P, 2): each border's mean distance from its centroid, or 0."""
+        distances = np.linalg.norm(self.points - self.centroids[:, :, None, None], axis=-1)
+        return (distances * self.on_wall).sum(axis=-1) / self.on_wall.sum(axis=-1).clip(min=1)
+
+    @cached_property
+    def gap(self) -> float:
+        """The usual distance between slices."""
+        gaps = np.diff(np.sort(self.levels[self.short_axis]))
+        return float(np.median(gaps[gaps >= gaps.max() / 10]))
+
+    @property
+    def has_epicardium(self) -> bool:
+        return bool(self.shown[..., EPICARDIUM].any())
+
+    @property
+    def has_views(self) -> bool:
+        """Whether any long-axis view shows the ventricle."""
+        return bool(self.shown[:, ~self.short_axis, ENDOCARDIUM].any())

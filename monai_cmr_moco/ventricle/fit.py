@@ -1,0 +1,146 @@
+"""From a corrected study's labels to its beating ventricle."""
+
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import Final
+
+import numpy as np
+from torch import Tensor
+
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.ventricle import Ventricle
+from monai_cmr_moco.ventricle import mesh, notices
+from monai_cmr_moco.ventricle.borders import Borders
+from monai_cmr_moco.ventricle.coverage import spans_ventricle
+from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML, Curves, segment_means
+from monai_cmr_moco.ventricle.phases import extreme_frames, on_common_frames
+from monai_cmr_moco.ventricle.septum import has_orientation, septum_by_planes, septum_by_right_ventricle
+from monai_cmr_moco.ventricle.slices import slice_sums_ml
+from monai_cmr_moco.ventricle.smoothing import Beat
+from monai_cmr_moco.ventricle.valve import fit_valve
+from monai_cmr_moco.ventricle.walls import fit_walls
+
+_FEWEST_SLICES: Final = 3
+
+
+def fit_ventricle(
+    sections: Sequence[Section],
+    frame_count: int | None = None,
+    frame_interval_ms: float | None = None,
+    *,
+    shifts: Tensor | None = None,
+    drawn: Collection[int] = (),
+) -> Ventricle:
+    """Fit the left ventricle's surfaces to all planes and frames, and measure both ventricles.
+
+    Args:
+        sections: A short-axis stack and any long-axis views, at their corrected positions, each with all its frames.
+        frame_count: How many frames the result has. By default, as many as most slices have.
+        frame_interval_ms: The time between those.
+        shifts: (planes, 3): the correction that was applied. Sums of slices then use the spacing as acquired.
+        drawn: The frames that the user labelled, if networks labelled the rest. They are not smoothed, and one near
+            the largest or the smallest volume is end-diastole or end-systole.
+
+    Raises:
+        StudyError: If fewer than three slices show the cavity.
+
+    Example:
+        >>> from monai_cmr_moco.simulation import simulate_study
+        >>> sections = simulate_study(motion_mm=0, frames=10, labels_only=True).sections(range(10))
+        >>> ventricle = fit_ventricle(sections)
+        >>> ventricle.end_diastole, ventricle.end_systole, ventricle.endocardium.shape
+        (0, 4, (10, 961, 3))
+    """
+    _require_slices(sum(section.view == "sa" for section in sections))
+    sections = on_common_frames(sections, frame_count)
+    borders = Borders.of(sections)
+    count, sizes = len(borders.points), _cavity_sizes(borders)
+    beat = Beat.of(sizes, drawn)
+    borders = borders.at(beat.frames)
+    valve = fit_valve(borders, beat)
+    walls = fit_walls(borders, valve, beat)
+
+    def by_frame(values: Floats) -> Floats:
+        filled = np.full((count, *values.shape[1:]), np.nan)
+        filled[beat.frames] = values
+        return filled
+
+    seen_septum = septum_by_right_ventricle(sections, borders, beat.frames)
+    septum = septum_by_planes(sections, borders.axes) if seen_septum is None else seen_septum
+    vertices, thickness = mesh.with_thickness(mesh.sample_walls(walls, valve, septum))
+    walled = borders.shown[..., EPICARDIUM].any(axis=1)
+    vertices[~walled, EPICARDIUM] = thickness[~walled] = np.nan
+    vertices, thickness = by_frame(vertices @ borders.axes), by_frame(thickness)
+    cavity, whole = mesh.volume_ml(vertices).T
+    diastole, systole = extreme_frames(cavity, drawn)
+
+    stack = list(compress(sections, borders.short_axis))
+    levels = borders.levels - (0 if shifts is None else shifts.numpy(force=True) @ borders.axes[2])
+    pool, muscle, right = (
+        slice_sums_ml(stack, levels[borders.short_axis], value) for value in (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE)
+    )
+    is_whole = spans_ventricle(borders.at(beat.frames == diastole))
+    volumes = np.array([cavity, (whole - cavity) * MYOCARDIUM_G_PER_ML, right, pool, muscle * MYOCARDIUM_G_PER_ML])
+    curves = Curves(
+        *(volumes if is_whole else volumes * np.nan),
+        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM]) * (1 if borders.has_views else np.nan),
+        circumference_mm=mesh.circumference(vertices[:, ENDOCARDIUM]),
+    )
+    measures = curves.measures(diastole, systole) | {"surface_distance_mm": float(np.nanmean(np.abs(walls.distances)))}
+
+    oriented = has_orientation(borders.axes)
+    phases = np.stack([thickness[diastole], thickness[diastole] * np.nan if systole is None else thickness[systole]])
+    return Ventricle(
+        endocardium=vertices[:, ENDOCARDIUM],
+        epicardium=vertices[:, EPICARDIUM],
+        faces=mesh.FACES,
+        segments=mesh.aha_segments(),
+        thickness_mm=thickness,
+        axes=_heart_axes(vertices[diastole, ENDOCARDIUM], [np.cos(septum), np.sin(septum), 0] @ borders.axes),
+        times_ms=np.arange(count) * (frame_interval_ms or np.nan),
+        lv_volume_ml=curves.lv_ml,
+        lv_mass_g=curves.mass_g,
+        rv_volume_ml=curves.rv_ml,
+        end_diastole=diastole,
+        end_systole=systole,
+        segment_thickness_mm=segment_means(phases) * (1 if oriented or seen_septum is not None else np.nan),
+        measures=measures,
+        notices=(
+            *notices.doubts(cavity, measures, by_frame(walls.distances), walls.ellipsoids, drawn),
+            *notices.omissions(borders, curves, count, is_whole),
+            *notices.of_septum(seen_septum is not None, oriented),
+        ),
+    )
+
+
+def _require_slices(count: int) -> None:
+    if count < _FEWEST_SLICES:
+        message = f"The ventricle's surface needs its cavity on {_FEWEST_SLICES} short-axis slices, but has {count}."
+        raise StudyError(message, "too few slices")
+
+
+def _cavity_sizes(borders: Borders) -> Floats:
+    """(frames,): a rough measure of the cavity's volume, or NaN for a frame that is not labelled."""
+    stack = borders.short_axis
+    shown = borders.shown[:, stack]
+    _require_slices(len(np.unique(borders.levels[stack][shown[..., ENDOCARDIUM].any(axis=0)].round())))
+    counts = shown.any(axis=-1).sum(axis=1)
+    # By end-systole the ventricle has left some slices, but never half of them.
+    labelled = (counts >= max(counts.max() / 2, 2)) & shown[..., ENDOCARDIUM].any(axis=1)
+    _require_slices(_FEWEST_SLICES if labelled.any() else int(counts.max()))
+    return np.where(labelled, np.sum(borders.radii[:, stack, ENDOCARDIUM] ** 2, axis=1), np.nan)
+
+
+def _heart_axes(endocardium: Floats, septal: Floats) -> Floats:
+    """(4, 4) with its origin halfway from the apex to the middle of the valve plane."""
+    apex, base = endocardium[0], mesh.rim_centre(endocardium)
+    basal = geometry.unit(base - apex)
+    anterior = geometry.unit(np.cross(basal, septal))
+    axes = np.eye(4)
+    axes[:3] = np.column_stack([np.cross(anterior, basal), anterior, basal, (apex + base) / 2])
+    return axes

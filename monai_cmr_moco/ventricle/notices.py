@@ -1,0 +1,86 @@
+"""Why a ventricle's measures should not be trusted, and why some are missing."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.ventricle.borders import Borders
+from monai_cmr_moco.ventricle.ellipsoids import Ellipsoids
+from monai_cmr_moco.ventricle.measures import Curves
+
+
+@dataclass(frozen=True)
+class FunctionLimits:
+    """Beyond these, a study needs a review."""
+
+    mass_sd_percent: float = 10.0  # muscle keeps its volume, so this is the labels' error
+    jump: float = 0.08  # of the largest volume: how far noise takes a frame from the mean of its neighbours
+    curvature: float = 25.0  # and a real curve takes it this much further, over the square of the number of frames
+    distance_mm: float = 2.0  # mean, from the contours of any one frame, in an adult; sound studies have under 1.2
+
+
+LIMITS: Final = FunctionLimits()
+
+
+def doubts(
+    volumes: Floats, measures: Mapping[str, float], distances: Floats, ellipsoids: Ellipsoids, drawn: Collection[int]
+) -> Iterator[Notice]:
+    """The reasons for a review, given the cavity's ``volumes`` (frames,) and the contours' ``distances``."""
+    known = np.isfinite(volumes)
+    # Smoothing would hide a jump, so each frame gets back what its own contours say.
+    swelling = np.nanmean(distances[known, :, ENDOCARDIUM], axis=(1, 2)) / ellipsoids.semi_axes[:, ENDOCARDIUM, 0]
+    raw = volumes.copy()
+    raw[known] *= np.exp(2.5 * swelling)
+    if len(drawn) < known.sum() / 2:
+        raw[list(drawn)] = np.nan
+    jumps = np.abs(np.diff(raw, 2)) / 2 / np.nanmax(volumes)
+    if (jumps > LIMITS.jump + LIMITS.curvature / len(raw) ** 2).any():
+        yield Notice("review", "volume_jump", f"the volume curve jumps at frame {np.nanargmax(jumps) + 1}")
+
+    if (variation := measures.get("mass_sd_percent", 0)) > LIMITS.mass_sd_percent:
+        yield Notice("review", "mass_varies", f"the myocardial mass varies by {variation:.0f}% over the heartbeat")
+
+    misses = np.nanmean(np.abs(distances[known]), axis=(1, 2, 3))
+    if misses.max() > LIMITS.distance_mm * ellipsoids.scale:
+        frame = np.flatnonzero(known)[misses.argmax()]
+        reason = f"the fitted surfaces lie {misses.max():.1f} mm from the contours of frame {frame}"
+        yield Notice("review", "poor_surface_fit", reason)
+
+
+def omissions(borders: Borders, curves: Curves, frame_count: int, is_whole: bool) -> Iterator[Notice]:
+    """A note for each kind of measure that cannot be known. ``borders`` are those of the labelled frames."""
+    labelled = len(borders.points)
+    if not is_whole:
+        yield Notice(
+            "note", "partial_stack", "the stack covers only part of the ventricle, so it has no volume or mass"
+        )
+    elif np.isnan(curves.rv_ml).all():
+        yield Notice("note", "no_right_ventricle", "no right ventricle is labelled, so it has no measures")
+    if labelled == 1:
+        yield Notice(
+            "note", "one_frame", "one frame gives no ejection fraction or strain, and is taken as end-diastole"
+        )
+    elif not borders.has_views:
+        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs a long-axis view")
+    if labelled < frame_count:
+        reason = f"only {labelled} of {frame_count} frames show the ventricle, and the others have no measures"
+        yield Notice("note", "unlabelled_frames", reason)
+    if not borders.has_epicardium:
+        yield Notice("note", "no_myocardium", "no myocardium is labelled, so there is no mass or wall thickness")
+
+
+def of_septum(is_seen: bool, has_orientation: bool) -> Iterator[Notice]:
+    """A note if the AHA segments rest on less than a right ventricle in a known orientation."""
+    if has_orientation and not is_seen:
+        yield Notice("note", "septum_estimated", "the septum's direction is estimated from the planes' orientation")
+    elif not has_orientation and not is_seen:
+        reason = "with no right ventricle and no orientation, the septum and the AHA segments are unknown"
+        yield Notice("note", "septum_unknown", reason)
+    elif not has_orientation:
+        reason = "the files give no orientation, so the anterior and inferior AHA segments may be swapped"
+        yield Notice("note", "anterior_unknown", reason)

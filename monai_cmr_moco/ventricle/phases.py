@@ -1,0 +1,81 @@
+"""One time axis for all the planes, and the frames of end-diastole and end-systole on it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from statistics import mode
+from typing import Final
+
+import numpy as np
+import torch
+
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL
+from monai_cmr_moco.core.plane import matching_frame
+from monai_cmr_moco.core.section import Section
+
+
+@dataclass(frozen=True)
+class PhaseRules:
+    """How frames are matched and chosen."""
+
+    largest_offset: float = 0.05  # of a beat: a plane's frame stands for no phase further from it
+    trigger_margin: float = 0.02  # of the largest volume: within noise of it, the R wave's frame is end-diastole
+    drawn_reach: float = 1 / 6  # of a beat: a frame that the user labelled this near an extreme is their choice of it
+
+
+PHASES: Final = PhaseRules()
+
+
+def end_diastole(sections: Sequence[Section], frame_count: int | None = None, drawn: Collection[int] = ()) -> int:
+    """The frame on which the planes show most blood pool. It needs no alignment and fits no surface.
+
+    The arguments are those of :func:`fit_ventricle`.
+    """
+    areas = label_areas(on_common_frames(sections, frame_count), BLOOD_POOL).sum(axis=1)
+    return extreme_frames(np.where(areas > 0, areas, np.nan), drawn)[0] if areas.any() else 0
+
+
+def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, int | None]:
+    """End-diastole and end-systole of a curve with NaN for its unknown frames. One frame has no end-systole."""
+    count, known = len(volumes), np.flatnonzero(np.isfinite(volumes))
+
+    def drawn_near(frame: int, candidates: Sequence[int]) -> list[int]:
+        apart = {other: min((other - frame) % count, (frame - other) % count) for other in candidates}
+        return [other for other in candidates if other in drawn and apart[other] <= PHASES.drawn_reach * count]
+
+    largest = int(np.nanargmax(volumes))
+    if volumes[0] >= (1 - PHASES.trigger_margin) * volumes[largest]:
+        largest = 0
+    if len(drawn) < count:
+        largest = max(drawn_near(largest, known.tolist()) or [largest], key=volumes.item)
+    if not (others := [frame for frame in known.tolist() if frame != largest]):
+        return largest, None
+    smallest = min(others, key=volumes.item)
+    return largest, min(drawn_near(smallest, others) or [smallest], key=volumes.item)
+
+
+def on_common_frames(sections: Sequence[Section], frame_count: int | None = None) -> list[Section]:
+    """The sections' labels at ``frame_count`` phases, by default the stack's. A phase that a plane lacks is blank."""
+    counts = [len(section.labels) for section in sections if section.view == "sa"]
+    count = frame_count or mode(counts or [len(section.labels) for section in sections])
+    return [replace(section, labels=_resampled(section.labels, count), image=None) for section in sections]
+
+
+def label_areas(sections: Sequence[Section], value: int) -> Floats:
+    """(frames, planes): the area of one label in mm²."""
+    counts = [[np.count_nonzero(frame) for frame in (s.labels == value).numpy(force=True)] for s in sections]
+    return np.transpose(counts) * [geometry.pixel_spacing(s.affine.numpy(force=True)).prod() for s in sections]
+
+
+def _resampled(labels: torch.Tensor, count: int) -> torch.Tensor:
+    own = len(labels)
+    if own == count:
+        return labels
+    resampled = labels.new_zeros(count, *labels.shape[1:])
+    # The second of two frames is end-systole and not the middle of the beat, so only their first can be matched.
+    for frame in range(count if min(own, count) > 2 else min(own, 1)):
+        match = matching_frame(frame, count, own)
+        if abs((match / own - frame / count + 0.5) % 1 - 0.5) <= PHASES.largest_offset:
+            resampled[frame] = labels[match]
+    return resampled
