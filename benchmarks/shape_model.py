@@ -11,8 +11,8 @@ import numpy as np
 
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.simulation import DISEASES, Disease, simulate_study
+from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML
 from monai_cmr_moco.ventricle.shape_model import fit_shape_model
-from monai_cmr_moco.ventricle.shape_model.fit import MYOCARDIUM_G_PER_ML
 from monai_cmr_moco.ventricle.shape_model.stacks import read_stack
 
 SEEDS = range(4000, 4020)

@@ -16,7 +16,7 @@ def fit():
 
 def test_the_mesh_lies_on_the_ventricle(fit):
     local = nib.affines.apply_affine(np.linalg.inv(POSE), fit.mesh.vertices)
-    levels = np.linalg.norm(local / np.add((24, 27, 80), 8 * fit.mesh.epicardial[:, None]), axis=1)
+    levels = np.linalg.norm(local / np.add((24, 27, 80), 8 * fit.mesh.point_data["epicardial"][:, None]), axis=1)
     assert np.abs(levels - 1).mean() < 0.02
     assert local[:, 2].min() == pytest.approx(0, abs=0.01)
 

@@ -11,12 +11,11 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import MYOCARDIUM
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML
 from monai_cmr_moco.ventricle.shape_model.mesh import Mesh
 from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, TURNS, ShapeModel, ring_weights
 from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 from monai_cmr_moco.ventricle.shape_model.surfaces import Surfaces
-
-MYOCARDIUM_G_PER_ML: Final = 1.05
 
 # A contour is good to about 0.7 mm, but some eight neighbouring rays share their error.
 _RADIUS_ERROR_MM: Final = 0.7 * 8**0.5

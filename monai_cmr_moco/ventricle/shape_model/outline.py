@@ -5,21 +5,18 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
-import torch
-from torch.nn.functional import grid_sample
 
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import EPICARDIUM, find_contours
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.section import Section
 
 ANGLES: Final = 48
 RAYS: Final = np.stack([wave(np.arange(ANGLES) * 2 * np.pi / ANGLES) for wave in (np.cos, np.sin)], axis=1)
 
 _MIN_SLICES: Final = 3
-_MIN_AREA_MM2: Final = 20
-_RAY_SAMPLES: Final = 80
 _WHOLE_RING: Final = 0.85  # the share of rays that must meet a wall
 _LEAST_BASAL_AREA: Final = 0.4  # as a share of the widest slice's
 _MAX_UNSEEN_APEX_MM: Final = 20
@@ -57,23 +54,18 @@ class Outline:
 
 def measure_outline(sections: Sequence[Section]) -> Outline:
     """The outline of the first frame of short-axis ``sections``, which may come in any order."""
-    affines = [section.affine.numpy(force=True) for section in sections]
-    labels = [section.labels[0].numpy(force=True) for section in sections]
-    areas = np.array([np.count_nonzero(slice_) * _pixel_area(at) for slice_, at in zip(labels, affines, strict=True)])
-    shown = np.flatnonzero(areas >= _MIN_AREA_MM2)
+    _require_slices(len(sections))
+    batch = PlaneBatch.of([[section.at([0]) for section in sections]])
+    shown = np.flatnonzero(batch.has_ventricle[0].numpy(force=True))
     _require_slices(len(shown))
+    affines = [section.affine.numpy(force=True) for section in sections]
+    contours = find_contours(batch, 4 * ANGLES)
+    normal, first = -contours.long_axis[0].numpy(force=True), affines[shown[0]][:3, 0]
+    second = geometry.unit(np.cross(normal, first))
+    axes = np.stack([np.cross(second, normal), second, normal])
 
-    middles = np.array([_middle(labels[index], affines[index]) for index in shown])
-    normal = geometry.plane_normal(affines[shown[0]])
-    heights = middles @ normal
-    if areas[shown] @ (heights - (heights.min() + heights.max()) / 2) > 0:  # the bulk of a ventricle is at its base
-        normal = -normal
-    first = geometry.unit(affines[shown[0]][:3, 0])
-    axes = np.stack([first, np.cross(normal, first), normal])
-
-    order = np.argsort(middles @ normal, kind="stable")
-    traced = [_trace(labels[shown[at]], affines[shown[at]], middles[at], RAYS @ axes[:2]) for at in order]
-    centres, radii = np.array([centre for centre, _ in traced]) @ axes.T, np.stack([radii for _, radii in traced], 1)
+    points = contours.points[0, 0].numpy(force=True)[shown] @ axes.T
+    centres, radii = _about_centres(points[np.argsort(points[:, 0, 0, 2], kind="stable")])
     areas = np.mean(radii[1] ** 2, axis=1)
     whole = np.mean(radii[1] - radii[0] > 0.5, axis=1) >= _WHOLE_RING
     # Where the valve plane cuts a slice, a sliver of wall may be all that is left.
@@ -84,9 +76,8 @@ def measure_outline(sections: Sequence[Section]) -> Outline:
     gaps = np.diff(centres[:, 2])
     gap, top = np.median(gaps[gaps > gaps.max() / 10]), int(whole.argmax())
     base = centres[top, 2] - gap * (0.5 + (min(areas[top - 1] / areas[top], 1) if top else 0))
-    levels = np.array(
-        [geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, middles[0])) for affine in affines]
-    )
+    centre = centres[top] @ axes
+    levels = np.array([geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, centre)) for affine in affines])
     tips = np.array([_tip(centres[whole, 2], surface[whole], levels @ normal) for surface in radii])
     tips[1] = max(tips[1], tips[0] + _MIN_APICAL_WALL_MM)
     return Outline(axes, centres[whole], radii[:, whole], float(base), tips)
@@ -98,34 +89,25 @@ def _require_slices(count: int) -> None:
         raise StudyError(message, "too few slices for the shape model")
 
 
-def _pixel_area(affine: Floats) -> float:
-    return float(geometry.pixel_spacing(affine).prod())
+def _about_centres(points: Floats) -> tuple[Floats, Floats]:
+    """The epicardial centroids (slices, 3) of contours (slices, 2, K, 3), and their radii (2, slices, ANGLES) about it.
 
+    Each radius keeps the area of its sector, so that volumes are right even where a contour is not convex.
+    """
 
-def _middle(labels: np.ndarray, affine: Floats) -> Floats:
-    return geometry.pixel_to_world(affine, np.argwhere(labels).mean(axis=0))
+    def triangles(centres: Floats) -> tuple[Floats, Floats]:
+        starts = points - centres[:, None, None]
+        ends = np.roll(starts, -1, axis=2)
+        areas = np.cross(starts, ends)[..., 2] / 2
+        return areas * np.sign(areas.sum(axis=2, keepdims=True)), (starts + ends) / 3
 
-
-def _trace(labels: np.ndarray, affine: Floats, centre: Floats, rays: Floats) -> tuple[Floats, Floats]:
-    """A slice's epicardial centre (3,), and its two surfaces' radii (2, ANGLES) along ``rays`` (ANGLES, 3)."""
-    masks = torch.from_numpy(np.stack([labels == BLOOD_POOL, labels == MYOCARDIUM])).float()
-    reach = 2 * np.sqrt(np.count_nonzero(labels) * _pixel_area(affine) / np.pi) + 5
-    distances = (np.arange(_RAY_SAMPLES) + 0.5) * reach / _RAY_SAMPLES
-    steps = geometry.vector_to_pixels(affine, rays)[:, None] * distances[:, None]
-
-    def radii_about(point: Floats) -> Floats:
-        grid = (2 * (geometry.world_to_pixel(affine, point) + steps) + 1) / labels.shape - 1
-        sampled = grid_sample(masks[None], torch.from_numpy(grid).float().flip(-1)[None], align_corners=False)
-        blood, muscle = sampled[0].numpy()
-        # What lies beyond the wall is not the ventricle.
-        beyond = np.maximum.accumulate(np.maximum.accumulate(muscle > 0.5, 1) & (blood + muscle == 0), 1)
-        # Each radius keeps the area of its sector, so that volumes are right even where a contour is not convex.
-        return np.sqrt((np.stack([blood, blood + muscle]) * ~beyond) @ distances * 2 * reach / _RAY_SAMPLES)
-
-    outer = radii_about(centre)[1] + 1e-6
-    offset = 2 / 3 * outer**3 @ rays / np.sum(outer**2)
-    centre = geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, centre + offset))
-    return centre, radii_about(centre)
+    centres = points[:, EPICARDIUM].mean(axis=1)
+    areas, centroids = (values[:, EPICARDIUM] for values in triangles(centres))
+    centres += np.average(centroids, axis=1, weights=areas[..., None].repeat(3, axis=2) + 1e-12)
+    areas, centroids = triangles(centres)
+    angles = np.arctan2(centroids[..., 1], centroids[..., 0])[..., None] * ANGLES / (2 * np.pi) - np.arange(ANGLES)
+    shares = (1 - np.abs((angles + ANGLES / 2) % ANGLES - ANGLES / 2)).clip(min=0)
+    return centres, np.sqrt(np.einsum("swk,swka->wsa", areas, shares).clip(min=0) * ANGLES / np.pi)
 
 
 def _tip(heights: Floats, radii: Floats, levels: Floats) -> float:

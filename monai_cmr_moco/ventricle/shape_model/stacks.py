@@ -12,9 +12,8 @@ from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import label_name
-from monai_cmr_moco.io.labels import is_label_file, ventricle_values
 from monai_cmr_moco.io.names import is_volume
-from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.io.volumes import Volume, is_label_file, ventricle_values
 from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 
 _MAX_LAST_SLICE: Final = 0.85  # of the widest slice's radius

@@ -7,6 +7,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.mesh import tube_faces
 from monai_cmr_moco.ventricle.shape_model.mesh import Mesh
 from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, RINGS
 from monai_cmr_moco.ventricle.shape_model.outline import ANGLES, RAYS
@@ -63,10 +64,6 @@ class Surfaces:
         # The last ring is a single point. The path runs from the inner tip up to the rim, and down to the outer tip.
         count = (RINGS - 1) * ANGLES + 1
         numbers = np.minimum(np.arange(RINGS * ANGLES), count - 1).reshape(RINGS, ANGLES)
-        path = np.vstack([numbers[::-1], numbers + count])
-        turned = np.roll(path, -1, axis=1)
-        halves = [(path[:-1], turned[:-1], turned[1:]), (path[:-1], turned[1:], path[1:])]
-        faces = np.concatenate([np.stack(corners, axis=-1).reshape(-1, 3) for corners in halves])
-        faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+        faces = tube_faces(np.vstack([numbers[::-1], numbers + count]))
         vertices = rings.reshape(2, -1, 3)[:, :count].reshape(-1, 3) @ self.axes
-        return Mesh(vertices, faces, np.repeat([False, True], count))
+        return Mesh(vertices, faces, {"epicardial": np.repeat([0, 1], count)})
