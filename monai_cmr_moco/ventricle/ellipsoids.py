@@ -75,7 +75,7 @@ class Ellipsoids:
         """The inverse of ``points``, for (T, P, 2, K, 3).
 
         Returns:
-            Their directions and deviations; the ellipsoids' normals there; and the mm along those per unit of deviation.
+            Their directions and deviations, the ellipsoids' normals there, and mm along those per unit of deviation.
         """
         inverses = np.linalg.inv(self._matrices)[:, None]
         spokes = (points - self.centres[:, None, :, None]) @ inverses

@@ -62,9 +62,7 @@ def omissions(borders: Borders, curves: Curves, frame_count: int, is_whole: bool
     elif np.isnan(curves.rv_ml).all():
         yield Notice("note", "no_right_ventricle", "no right ventricle is labelled, so it has no measures")
     if labelled == 1:
-        yield Notice(
-            "note", "one_frame", "one frame gives no ejection fraction or strain, and is taken as end-diastole"
-        )
+        yield Notice("note", "one_frame", "the one frame is taken as end-diastole, and gives no ejection fraction")
     elif not borders.has_views:
         yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs a long-axis view")
     if labelled < frame_count:
