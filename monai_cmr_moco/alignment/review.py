@@ -1,40 +1,231 @@
-"""Signs that a correction should not be trusted."""
+"""The signs that a correction should not be trusted, as one list of rules. Each gives the planes (S, P) it concerns."""
 
-from typing import Final
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final, NamedTuple
 
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import masked_mean
+from monai_cmr_moco.alignment.algebra import masked_mean, nan_median
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
-from monai_cmr_moco.alignment.crossings import Crossings, find_crossings
-from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.alignment.evidence import Evidence
+from monai_cmr_moco.core.notice import Notice, Severity
 
-# The gaps in mm that a sound plane stays under. A slice has few crossings, so its median is the less certain.
-VIEW_MEDIAN_GAP_MM: Final = 1.9
-VIEW_MEAN_GAP_MM: Final = 2.8
-SLICE_MEDIAN_GAP_MM: Final = 3.5
-VALVE_GAP_MM: Final = 10.0
-# A view that had to move this many times as far as most planes may be a stranger's, so it must fit more closely.
-FAR_OUT: Final = 3.0
-USUAL_SHIFT_MM: Final = 2.0
-FAR_VIEW_MEAN_GAP_MM: Final = 1.4
-# This far through its plane, it cuts only the ventricle's side, and its shift tends to fall short.
-FAR_VIEW_THROUGH_MM: Final = 12.0
-# A view's walls should meet at least this share of the other planes' walls that reach it.
-LEAST_MET: Final = 0.5
-# The wall is this much thicker on one side of the crossings when it has contracted there.
-THICKENING_MM: Final = 2.0
-# As a share of the ventricle's outer radius: for any one view, and for the mean of several.
-VIEW_OFF_AXIS: Final = 0.5
-VIEWS_OFF_AXIS: Final = 0.36
-LEAST_BASE_TO_APEX: Final = 0.9
-LARGEST_BREATH_MM: Final = 28.0
-LONGEST_UNCHECKED_MM: Final = 6.0
-LARGEST_ERROR_MM: Final = 2.6
-# Shifts in whole pixels and within the plane leave wider gaps in a sound study.
-COARSE_METHOD_ALLOWANCE: Final = 1.5
+
+@dataclass(frozen=True)
+class ReviewLimits:
+    """What a sound study stays within. The heart's lengths are an adult's, and scale with it; a breath's do not."""
+
+    view_median_gap_mm: float = 1.75  # between a view's contours and the other planes'
+    view_mean_gap_mm: float = 2.5  # the same, for a label that is wrong in one part only
+    slice_median_gap_mm: float = 3.2  # a slice has few crossings, so its median is the less certain
+    far_mean_gap_mm: float = 1.4  # a view that had to move far may be a stranger's, so it must fit closely
+    valve_gap_mm: float = 10.0  # between the views' valves, along the axis
+    least_met: float = 0.5  # the share of the slices that reach a view, whose cavity its own must meet
+    thickening_mm: float = 2.0  # a wall is this much thicker where it has contracted
+    least_beside_neighbours: float = 0.75  # a slice's radius, as a share of the narrower of the two beside it
+    lost_share: float = 0.25  # of the slices that cut the ventricle; the surfaces bridge fewer
+    unsure_ends_mm: float = 8.0  # within a slice's thickness of the valves or the apex, a label may be absent
+    view_off_axis: float = 0.5  # as a share of the outer radius; further out, a view cuts only the ventricle's side
+    views_off_axis: float = 0.36  # the same for the mean of several, which is how another phase is made to fit
+    least_base_to_apex: float = 0.9  # the radius of the stack's basal half, over that of its apical half
+    far_breaths: float = 3.0  # a plane has moved far if it moved this many times as far as most
+    far_through_mm: float = 12.0  # a view's shift through its plane tends to fall short beyond this
+    largest_breath_mm: float = 28.0  # a full breath moves the heart by less
+    longest_unchecked_mm: float = 8.0  # for a shift that no crossing contour bears out
+    largest_error_mm: float = 2.6  # the expected error within a plane
+    parting_share: float = 0.5  # of the gap between two slices, by which the stack opens where one is missing,
+    parting_errors: float = 2.3  # and in standard errors of what the study's breathing explains
+    passing_errors: float = 3.0  # in standard errors, by which one slice passes another
+
+
+LIMITS: Final = ReviewLimits()
+
+
+def _stack_only(study: Evidence) -> Tensor:
+    return study.batch.stack_alone[:, None] & study.aligned
+
+
+def _lost_views(study: Evidence) -> Tensor:
+    """Of parallel long-axis planes, the outer ones may miss the ventricle."""
+    batch = study.batch
+    beside_another = (~batch.oblique & study.views[:, None]).any(-1) & ~(study.off_axis < LIMITS.view_off_axis)
+    return batch.long_axis & ~study.views & ~beside_another
+
+
+def _through_ventricle(study: Evidence) -> Tensor:
+    """The slices that lie between others with a ventricle, or where the views show its cavity.
+
+    A stack alone is taken to cut a ventricle that is at least as long as it is wide.
+    """
+    levels, margin = study.levels, LIMITS.unsure_ends_mm * study.scale
+    low = levels.where(study.slices, torch.inf).amin(1, keepdim=True)
+    high = levels.where(study.slices, -torch.inf).amax(1, keepdim=True)
+    apex = study.apex.where(study.apex.isfinite(), (low + high) / 2 - study.radius)
+    valves = nan_median(study.valves, 1, keepdim=True)
+    valves = valves.where(valves.isfinite(), (low + high) / 2 + study.radius)
+    return study.batch.short_axis & (levels >= low.fmin(apex + margin)) & (levels <= high.fmax(valves - margin))
+
+
+def _unlabelled_slices(study: Evidence) -> Tensor:
+    return _through_ventricle(study) & ~study.batch.has_ventricle
+
+
+def _lost_stack(study: Evidence) -> Tensor:
+    expected = _through_ventricle(study)
+    lost = expected & ~study.aligned
+    return lost & (lost.sum(1, keepdim=True) > LIMITS.lost_share * expected.sum(1, keepdim=True).double())
+
+
+def _labels_at_odds(study: Evidence) -> Tensor:
+    """A label within the ventricle that the aligner set aside, or that is pinched between its two neighbours'."""
+    set_aside = study.batch.has_ventricle & ~study.aligned
+    radii, rises = study.contours.radii[:, 0], study.levels[:, None] - study.levels[..., None]
+    distances, nearest = torch.stack([rises, -rises]).where(study.slices[:, None], 0).sub(1).reciprocal().max(-1)
+    neighbours = (radii.expand_as(nearest).gather(-1, nearest) * (distances > 0)).amin(0)
+    return _through_ventricle(study) & (
+        set_aside | (study.aligned & (radii < LIMITS.least_beside_neighbours * neighbours))
+    )
+
+
+def _far_out(study: Evidence) -> Tensor:
+    return study.aligned & (study.lengths > LIMITS.far_breaths * study.breath)
+
+
+def _contours_apart(study: Evidence) -> Tensor:
+    views = (study.median_gaps > LIMITS.view_median_gap_mm) | (study.mean_gaps > LIMITS.view_mean_gap_mm)
+    views |= _far_out(study) & (study.mean_gaps > LIMITS.far_mean_gap_mm)
+    slices = (study.median_gaps > LIMITS.slice_median_gap_mm) & (study.gap_counts >= 4)
+    return views.where(study.batch.long_axis, slices)
+
+
+def _different_phases(study: Evidence) -> Tensor:
+    """Contours apart, with a thicker wall around a smaller cavity on one side."""
+    cavity = nan_median(study.gaps[..., ENDOCARDIUM], -1)
+    wall = nan_median(study.gaps[..., EPICARDIUM] - study.gaps[..., ENDOCARDIUM], -1)
+    return _contours_apart(study) & study.substantial & (-cavity.sign() * wall > LIMITS.thickening_mm)
+
+
+def _views_disagree(study: Evidence) -> Tensor:
+    """Contours apart, valves apart, or a cavity that misses most of the slices' that cross it."""
+    differences = (study.valves[..., None] - study.valves[:, None]).abs() / study.tolerance[..., None]
+    others = differences.isfinite().sum(-1) - 1
+    valves_apart = (others > 0) & ((differences > LIMITS.valve_gap_mm).sum(-1) == others)
+    slices, crossings = study.batch.short_axis[:, None, :, None, None], study.crossings
+    offered, met = (
+        (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
+    )
+    unmet = study.views & (met <= LIMITS.least_met * offered.double())
+    return (_contours_apart(study) & study.substantial) | valves_apart | unmet
+
+
+def _off_axis(study: Evidence) -> Tensor:
+    """Of parallel long-axis planes, only the nearest to the axis is meant to pass through it."""
+    alike = study.views[:, None] & ~study.batch.oblique
+    offsets = study.off_axis[:, None].where(alike, torch.inf).amin(-1).nan_to_num(0, 0)
+    together = masked_mean(offsets[..., None], study.views)[..., 0] > LIMITS.views_off_axis
+    return study.views & ((together & (study.views.sum(1, keepdim=True) > 1)) | (offsets > LIMITS.view_off_axis))
+
+
+def _reversed(study: Evidence) -> Tensor:
+    radii, rings = study.contours.radii[:, 0, :, None], study.rings
+    basal = study.levels > masked_mean(study.levels[..., None], rings)[..., 0]
+    ratio = masked_mean(radii, rings & basal) / masked_mean(radii, rings & ~basal)
+    can_tell = (rings.sum(1) >= 4) & study.contours.is_open
+    return rings & (ratio[..., 0] < LIMITS.least_base_to_apex) & can_tell[:, None]
+
+
+def _no_crossing(study: Evidence) -> Tensor:
+    batch = study.batch
+    return batch.has_cavity & batch.long_axis.where(batch.stack_alone[:, None], ~batch.crossing.any(-1))
+
+
+def _parting(study: Evidence) -> Tensor:
+    """The slices at which the stack opened along its axis, by more than the motion within the planes makes likely."""
+    slices, beyond = study.slices, study.levels[:, None] - study.levels[..., None]
+    basal, apical = slices[:, None] & (beyond > 1), slices[:, None] & (beyond <= 1)
+    rises = study.rises[:, None, :, None]
+    opening = (masked_mean(rises, basal) - masked_mean(rises, apical))[..., 0, 0]
+    in_plane = masked_mean((study.lengths.square() - study.through.square())[..., None], slices | study.views)[..., 0]
+    error = (in_plane.clamp(min=1) * (1 / basal.sum(-1).double() + 1 / apical.sum(-1).double())).sqrt()
+    gap, above = beyond.where(basal, torch.inf).min(-1)
+    surest, below = (opening / error).where(slices & (opening > LIMITS.parting_share * gap), 0).max(1, keepdim=True)
+    pair = torch.cat([below, above.gather(1, below)], 1)
+    return torch.zeros_like(slices).scatter(1, pair, (surest > LIMITS.parting_errors).expand_as(pair))
+
+
+def _passing(study: Evidence) -> Tensor:
+    before, after, variances = study.levels[..., None], (study.levels + study.rises)[..., None], study.variances[1]
+    margin = LIMITS.passing_errors * (variances[..., None] + variances[:, None]).sqrt()
+    passed = (before > before.mT + 1) & (after < after.mT - margin) & study.slices[..., None] & study.slices[:, None]
+    return passed.any(1) | passed.any(2)
+
+
+def _view_far_out(study: Evidence) -> Tensor:
+    return study.views & _far_out(study) & (study.through > LIMITS.far_through_mm * study.scale)
+
+
+def _too_large(study: Evidence) -> Tensor:
+    return study.lengths > LIMITS.largest_breath_mm
+
+
+def _strayed(study: Evidence) -> Tensor:
+    confirmed = study.mean_gaps < LIMITS.slice_median_gap_mm
+    unchecked = _far_out(study) & (study.lengths > LIMITS.longest_unchecked_mm) & ~confirmed
+    return unchecked & ~study.batch.stack_alone[:, None]
+
+
+def _imprecise(study: Evidence) -> Tensor:
+    """A stack alone leaves a drift uncertain by its nature."""
+    return study.aligned & (study.variances[0] > LIMITS.largest_error_mm**2) & ~study.batch.stack_alone[:, None]
+
+
+def _uncertain(study: Evidence) -> Tensor:
+    return _imprecise(study) & study.substantial
+
+
+def _poor_end_slices(study: Evidence) -> Tensor:
+    return (_contours_apart(study) | _imprecise(study)) & study.batch.has_cavity & ~study.substantial
+
+
+class Rule(NamedTuple):
+    """A notice, and the test for it. It names no plane that one of the codes in ``unless`` names already."""
+
+    severity: Severity
+    code: str
+    reason: str
+    test: Callable[[Evidence], Tensor]
+    unless: tuple[str, ...] = ()
+
+
+RULES: Final = (
+    Rule("review", "no_crossing", "a plane crosses no other at the ventricle", _no_crossing),
+    Rule("review", "view_lost", "no usable ventricle was found in a long-axis view", _lost_views, ("no_crossing",)),
+    Rule("review", "stack_lost", "no ventricle was found in much of the stack where there should be one", _lost_stack),
+    Rule("review", "label_at_odds", "a label does not fit the ventricle that the other planes show", _labels_at_odds),
+    Rule("review", "slice_missing", "the stack had to be opened up, so a slice may be missing from it", _parting),
+    Rule("review", "stack_reversed", "the stack narrows toward the base, as if its slices were reversed", _reversed),
+    Rule("review", "slices_change_order", "slices change order", _passing),
+    Rule("review", "different_phases", "the planes seem to show different phases of the heartbeat", _different_phases),
+    Rule("review", "views_disagree", "the views disagree on the ventricle", _views_disagree, ("different_phases",)),
+    Rule("review", "view_off_axis", "a view misses the ventricle's middle, or the phases differ", _off_axis),
+    Rule("review", "view_far_out", "a view lies too far beside the others to be placed well", _view_far_out),
+    Rule("review", "shift_too_large", "a shift is too large for breathing", _too_large),
+    Rule("review", "plane_strayed", "a plane has moved far, to where no other bears it out", _strayed),
+    Rule("review", "position_uncertain", "a plane's position is uncertain", _uncertain),
+    Rule(
+        "note",
+        "slice_lost",
+        "no ventricle was found in a slice, which stayed in place",
+        _unlabelled_slices,
+        ("stack_lost",),
+    ),
+    Rule("note", "end_slice_poor", "a small slice at an end of the ventricle fits poorly", _poor_end_slices),
+    Rule("note", "stack_only", "only the short-axis stack was used", _stack_only),
+)
+_OF_THE_WHOLE_STUDY: Final = ("stack_only",)
 
 
 def review(
@@ -45,123 +236,19 @@ def review(
     covariances: Tensor | None,
     in_plane_only: bool,
 ) -> list[tuple[Notice, ...]]:
-    """The concerns about each study, whose ``aligned`` (S, P) planes have moved by ``shifts`` (S, P, 3)."""
-    allowance = COARSE_METHOD_ALLOWANCE if in_plane_only else 1.0
-    crossings = find_crossings(batch, contours, shifts)
-    substantial = batch.has_cavity & aligned
-    apart = _walls_apart(batch, crossings, allowance) & substantial
-    far_views = _far_out(shifts, substantial) & batch.long_axis
-    apart |= far_views & (crossings.mean_gaps > FAR_VIEW_MEAN_GAP_MM * allowance)
-    contracted = apart & _contracted(crossings)
-    apart |= _valves_apart(contours, shifts, allowance) | (batch.long_axis & aligned & _unmet(batch, crossings))
-    through = (shifts * batch.normals).sum(-1).abs()
-    findings = {
-        ("different_phases", "the planes seem to show different phases of the heartbeat"): contracted,
-        ("views_disagree", "the views disagree on the ventricle"): apart & ~contracted,
-        ("view_off_axis", "a view misses the ventricle's middle, or the phases differ"): _off_axis(
-            batch, contours, shifts, substantial
-        ),
-        ("stack_reversed", "the stack narrows toward the base, as if its slices were reversed"): _reversed(
-            batch, contours
-        ),
-        ("no_crossing", "a plane crosses no other at the ventricle"): batch.has_cavity & ~batch.crossing.any(-1),
-        ("view_far_out", "a view lies too far beside the others to be placed well"): far_views
-        & (through > FAR_VIEW_THROUGH_MM),
-        ("shift_too_large", "a shift is too large for breathing"): (shifts.norm(dim=-1) > LARGEST_BREATH_MM)
-        & substantial,
-    }
-    if covariances is None:
-        strayed = (shifts.norm(dim=-1) > LONGEST_UNCHECKED_MM) & crossings.mean_gaps.isnan()
-        findings["plane_strayed", "a plane has moved to where it meets no other"] = strayed & substantial
-    else:
-        across = (batch.normals[..., None, :] @ covariances @ batch.normals[..., None])[..., 0, 0]
-        within = covariances.diagonal(dim1=-2, dim2=-1).sum(-1) - across
-        findings["slices_change_order", "slices change order"] = _overtaking(
-            batch, contours, shifts, across, substantial
-        )
-        findings["position_uncertain", "a plane's position is uncertain"] = (within > LARGEST_ERROR_MM**2) & substantial
+    """The notices of each study, whose ``aligned`` (S, P) planes have moved by ``shifts`` (S, P, 3)."""
+    evidence = Evidence(batch, contours, aligned, shifts, covariances, in_plane_only)
+    found: dict[str, Tensor] = {}
+    for rule in RULES:
+        found[rule.code] = rule.test(evidence)
+        for code in rule.unless:
+            found[rule.code] &= ~found[code]
     return [
-        tuple(
-            Notice("review", code, reason, tuple(position for position, found in enumerate(planes) if found))
-            for (code, reason), planes in zip(findings, study, strict=True)
-            if any(planes)
-        )
-        for study in torch.stack(list(findings.values()), 1).tolist()
+        tuple(_notice(rule, planes) for rule, planes in zip(RULES, study, strict=True) if any(planes))
+        for study in torch.stack(list(found.values()), 1).tolist()
     ]
 
 
-def _walls_apart(batch: PlaneBatch, crossings: Crossings, allowance: float) -> Tensor:
-    gaps = crossings.by_plane.flatten(2).abs()
-    median, mean = gaps.nanmedian(-1).values / allowance, crossings.mean_gaps / allowance
-    views = batch.long_axis & ((median > VIEW_MEDIAN_GAP_MM) | (mean > VIEW_MEAN_GAP_MM))
-    return views | (batch.short_axis & (median > SLICE_MEDIAN_GAP_MM) & (gaps.isfinite().sum(-1) >= 4))
-
-
-def _far_out(shifts: Tensor, planes: Tensor) -> Tensor:
-    """Which of the ``planes`` have moved much further than is usual among them."""
-    lengths = shifts.norm(dim=-1).masked_fill(~planes, torch.nan)
-    return lengths > FAR_OUT * lengths.nanmedian(-1, keepdim=True).values.clamp(min=USUAL_SHIFT_MM)
-
-
-def _contracted(crossings: Crossings) -> Tensor:
-    """Whether a plane's wall is thicker and its cavity smaller than the others show them, or the reverse."""
-    gaps = crossings.by_plane
-    cavity = gaps[..., ENDOCARDIUM].nanmedian(-1).values
-    wall = (gaps[..., EPICARDIUM] - gaps[..., ENDOCARDIUM]).nanmedian(-1).values
-    return -cavity.sign() * wall > THICKENING_MM
-
-
-def _unmet(batch: PlaneBatch, crossings: Crossings) -> Tensor:
-    """Whether a plane's endocardium misses most of the slices' that cross it, or meets none at all."""
-    slices = batch.short_axis[:, None, :, None, None]
-    offered, met = (
-        (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
-    )
-    return met <= LEAST_MET * offered
-
-
-def _valves_apart(contours: Contours, shifts: Tensor, allowance: float) -> Tensor:
-    """Whether a view's valves lie far from the other views', so that they differ on the ventricle's length."""
-    on_valve = contours.on_valve[..., EPICARDIUM, :]
-    valves = masked_mean(contours.points[..., EPICARDIUM, :, :], on_valve)[..., 0, :] + shifts[:, None]
-    heights = (valves @ contours.long_axis[:, None, :, None]).masked_fill(~on_valve.any(-1, keepdim=True), torch.nan)
-    differences = (heights - heights.mT).nanmean(1).abs()
-    others = ~torch.eye(shifts.shape[1], dtype=torch.bool, device=shifts.device) & differences.isfinite()
-    return others.any(-1) & ((differences > VALVE_GAP_MM * allowance) | ~others).all(-1)
-
-
-def _off_axis(batch: PlaneBatch, contours: Contours, shifts: Tensor, planes: Tensor) -> Tensor:
-    """The views that end up far from the axis, which is also how the cut of a contracted ventricle is made to fit.
-
-    Of several planes of one view, only the nearest to the axis is meant to pass through it.
-    """
-    slices = batch.short_axis & contours.closed[:, 0]
-    centre, radius = (
-        masked_mean(contours.centroids[:, 0] + shifts, slices),
-        masked_mean(contours.radii[:, :1].mT, slices),
-    )
-    offsets = ((batch.origins + shifts - centre) * batch.normals).sum(-1).abs() / radius[..., 0]
-    views = batch.long_axis & planes
-    offsets = torch.where(views[:, None] & ~batch.oblique, offsets[:, None], torch.inf).amin(-1).nan_to_num(0, 0)
-    together = (masked_mean(offsets[..., None], views)[..., 0] > VIEWS_OFF_AXIS) & (views.sum(1, keepdim=True) > 1)
-    return views & (together | (offsets > VIEW_OFF_AXIS))
-
-
-def _reversed(batch: PlaneBatch, contours: Contours) -> Tensor:
-    """All slices, if those toward the long-axis views' valves are much narrower than those toward their apex."""
-    radii, slices = contours.radii[:, 0, :, None], batch.short_axis & contours.closed[:, 0]
-    heights = contours.centroids[:, 0] @ contours.long_axis[..., None]
-    basal = (heights > masked_mean(heights, slices))[..., 0]
-    ratio = masked_mean(radii, slices & basal) / masked_mean(radii, slices & ~basal)
-    can_tell = (slices.sum(1) >= 4) & contours.is_open
-    return slices & (ratio[..., 0] < LEAST_BASE_TO_APEX) & can_tell[:, None]
-
-
-def _overtaking(batch: PlaneBatch, contours: Contours, shifts: Tensor, variances: Tensor, planes: Tensor) -> Tensor:
-    """The slices that pass another by more than three standard errors along the normal."""
-    before = contours.centroids[:, 0] @ contours.long_axis[..., None]
-    after = before + shifts @ contours.long_axis[..., None]
-    doubt = 3 * (variances[..., None] + variances[:, None]).sqrt()
-    slices = batch.short_axis & planes
-    passed = (before > before.mT + 1) & (after < after.mT - doubt) & slices[..., None] & slices[:, None]
-    return passed.any(1) | passed.any(2)
+def _notice(rule: Rule, concerned: list[bool]) -> Notice:
+    planes = tuple(position for position, found in enumerate(concerned) if found)
+    return Notice(rule.severity, rule.code, rule.reason, () if rule.code in _OF_THE_WHOLE_STUDY else planes)

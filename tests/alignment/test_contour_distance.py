@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -51,3 +52,19 @@ def test_the_true_correction_leaves_only_the_pixels_steps():
     aligned = study().aligned()
     assert mean_contour_distance(aligned.sections) > 1.5
     assert mean_contour_distance(aligned.correction.apply(aligned.sections)) < 0.6
+
+
+def test_a_crossing_that_grazes_a_notch_is_left_out():
+    """The notch runs along the line, so half a pixel decides whether the line meets its bottom or its rim."""
+    slice_ = ball_section("sa", (0, 0, 1), spacing=(0.7, 0.7), shape=(110, 110))
+    views = [ball_section("4ch", (1, 0, 0)), ball_section("2ch", (0, 1, 0))]
+    pixels = torch.from_numpy(np.indices((110, 110))).movedim(0, -1).double()
+    x, y, _ = (pixels @ slice_.affine[:3, :2].T + slice_.affine[:3, 3]).unbind(-1)
+    notched = replace(slice_, labels=slice_.labels.masked_fill((x > 0) & (x < 8) & (y > 12) & (slice_.labels == 1), 2))
+    distances = [mean_contour_distance([notched.shifted(torch.tensor([d, 0, 0])), *views]) for d in (-0.3, -0.15, 0)]
+    assert max(distances) < 0.5
+
+
+def test_the_right_ventricle_does_not_count():
+    both = study(right_ventricle=True).sections()
+    assert mean_contour_distance(both) == mean_contour_distance(study().sections())
