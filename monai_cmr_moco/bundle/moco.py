@@ -1,7 +1,8 @@
 """The evaluator of the ``moco`` bundle."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from monai_cmr_moco.cohort.overview import SUMMARY, tally
 from monai_cmr_moco.cohort.run import correct_locations
@@ -11,31 +12,12 @@ from monai_cmr_moco.pipeline.settings import Settings
 
 
 class MocoEvaluator:
-    """Runs the whole correction on ``dataset``. :func:`monai_cmr_moco.correct` describes the other arguments."""
+    """Runs the whole correction on ``dataset``. ``options`` are the fields of ``Settings``."""
 
-    def __init__(
-        self,
-        dataset: Sequence[StudyLocation],
-        output_dir: str | Path,
-        device: object = "auto",
-        method: str = "joint",
-        outputs: str | Iterable[str] | None = None,
-        use_labels: bool = False,
-        frames: int | str | Iterable[int] = 0,
-        in_plane_only: bool = False,
-        bundles: str | Path | None = None,
-    ) -> None:
+    def __init__(self, dataset: Sequence[StudyLocation], output_dir: str | Path, **options: Any) -> None:
         self.dataset = dataset
         self.output_dir = Path(output_dir)
-        self.settings = Settings.parse(
-            method=method,
-            in_plane_only=in_plane_only,
-            frames=frames,
-            use_labels=use_labels,
-            outputs=outputs,
-            bundles=bundles,
-            device=device,
-        )
+        self.settings = Settings.parse(**options)
 
     def run(self) -> None:
         """Raises ``MocoError`` at the end if a study failed."""

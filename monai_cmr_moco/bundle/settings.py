@@ -36,10 +36,10 @@ _KINDS: list[tuple[str, Callable[[Any], bool], tuple[str, ...]]] = [
     (
         "a path, with ./ before a name that reads as a number or a list",
         lambda value: isinstance(value, str | os.PathLike | int) and not isinstance(value, bool),
-        ("dataset_dir", "datalist", "output_dir", "compare_with", "start_from", "bundles"),
+        ("dataset_dir", "datalist", "output_dir", "compare_with", "start_from", "bundles", "shape_model"),
     ),
 ]
-_OPTIONAL = ("epoch_length", "dataset_dir", "datalist", "compare_with", "bundles")
+_OPTIONAL = ("epoch_length", "dataset_dir", "datalist", "compare_with", "bundles", "shape_model")
 
 
 def check_ids(config: Mapping[str, Any], known: Collection[str]) -> None:

@@ -12,8 +12,8 @@ from monai.bundle import ConfigWorkflow
 
 from monai_cmr_moco.bundle.settings import check_ids, check_values
 from monai_cmr_moco.bundle.source.configs import configs_of
+from monai_cmr_moco.core.devices import resolve_device
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.pipeline.steps import resolve_device
 from monai_cmr_moco.segmentation import weights
 
 _IDS_OF_MONAI = ("_meta_", "finalize", "save_execute_config")
@@ -39,23 +39,31 @@ def find_bundle_root(name: str) -> str:
 
 
 def default_device() -> torch.device:
-    """This process's GPU, if there is one."""
-    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    return checked_device("auto")
 
 
 def checked_device(device: str | torch.device) -> torch.device:
-    return resolve_device(str(device))
+    """The device that a setting names. A GPU without a number is this process's own under ``torchrun``."""
+    found = resolve_device(str(device))
+    if found.type == "cuda" and ":" not in str(device):
+        return resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+    return found
 
 
 def start_run(name: str, config: str) -> None:
     """Begin a run of a bundle's ``config``: refuse bad overrides, and report errors briefly."""
+    if (workflow := _running_workflow()) is None:
+        return
+    settings = workflow.parser.get()
     main = getattr(sys.modules["__main__"], "__spec__", None)
     if main and main.name == "monai.bundle.__main__":
         sys.excepthook = _print_briefly
-    if workflow := _running_workflow():
-        stages = (workflow.init_id, workflow.run_id, workflow.final_id)
-        check_ids(workflow.parser.get(), [*configs_of(name)[config], *_IDS_OF_MONAI, *stages])
-        check_values(workflow.parser.get())
+        if settings["device"] == "cpu":
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # torch's optimisers start CUDA if they can see a GPU
+    check_ids(
+        settings, [*configs_of(name)[config], *_IDS_OF_MONAI, workflow.init_id, workflow.run_id, workflow.final_id]
+    )
+    check_values(settings)
 
 
 def load_bundle_weights(network: torch.nn.Module, bundle_root: str, metadata: dict) -> None:

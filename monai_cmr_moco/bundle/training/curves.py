@@ -11,13 +11,12 @@ from monai_cmr_moco.bundle.training.trainer import is_first_process
 from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.io.writers.table import write_table
 
-_COLUMNS = ("epoch", "loss", "learning_rate", "dice", "dice_blood_pool", "dice_myocardium")
-
 
 def write_curves(rows: list[dict[str, float]], folder: Path) -> None:
-    write_table(folder / "curves.csv", _COLUMNS, rows)
+    scores = [key for key in rows[0] if key.startswith("dice_")]
+    write_table(folder / "curves.csv", ["epoch", "loss", "learning_rate", "dice", *scores], rows)
     figure = Figure(figsize=(9, 3.5), layout="constrained")
-    for axes, columns in zip(figure.subplots(1, 2), (["loss"], ["dice_blood_pool", "dice_myocardium"]), strict=True):
+    for axes, columns in zip(figure.subplots(1, 2), (["loss"], scores), strict=True):
         for column in columns:
             known = [row for row in rows if column in row]
             axes.plot([row["epoch"] for row in known], [row[column] for row in known], ".-", label=column)

@@ -2,12 +2,16 @@
 
 import logging
 import math
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
+from ignite.handlers import Checkpoint
+from ignite.metrics import Average
 from monai.engines import Evaluator
+from monai.handlers import CheckpointLoader, ValidationHandler
 from torch import Tensor, distributed, nn
 
 from monai_cmr_moco.bundle.cases import Split, fingerprint, subjects_of
@@ -21,7 +25,6 @@ from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, shipped_bundles
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 1
 _CHECKPOINT = Path("training", "checkpoint.pt")
 
 
@@ -38,128 +41,108 @@ def training_folder(output_dir: object, bundle_root: str) -> Path:
     return folder
 
 
+@dataclass
+class _History:
+    """A run so far. ``fixed`` is all that must be the same for it to resume."""
+
+    fixed: dict[str, Any]
+    curves: list[dict[str, float]] = field(default_factory=list)
+    best: dict[str, float] = field(default_factory=dict)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self)
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if changed := [key for key, value in self.fixed.items() if saved["fixed"].get(key) != value]:
+            raise MocoError(f"--output_dir holds a run with other {', '.join(changed)}; give a new one.")
+        vars(self).update(saved)
+
+
+@dataclass(eq=False)
 class Keeper:
     """Records each epoch, validates, keeps the best weights as a bundle, and resumes an earlier run.
 
-    Args:
+    Attributes:
         folder: The new bundle.
         network: The network in training.
         validator: Gives ``dice`` on the subjects that were set aside.
         interval: The number of epochs between validations. The last epoch is always validated.
         split: The cases.
-        settings: All that must be the same for a run to resume.
+        settings: Those that must be the same for a run to resume.
         parent: The metadata of the bundle whose config is running.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        network: nn.Module,
-        validator: Evaluator,
-        interval: int,
-        split: Split,
-        settings: dict,
-        parent: dict,
-    ) -> None:
-        self._folder, self._network, self._parent = folder, network, parent
-        self._validator, self._interval = validator, interval
-        self._settings = settings
-        self._inputs = {
-            "view": parent["view"],
-            "starting weights": parent["weights_sha256"] if settings["start_from"] == "bundle" else None,
-            "cases or labels": [fingerprint(cases) for cases in (split.training, split.set_aside)],
-        }
-        self._subjects = [len(subjects_of(cases)) for cases in (split.training, split.set_aside)]
-        self._curves: list[dict[str, float]] = []
-        self._best: dict[str, Any] = {}
-        self._losses: list[Tensor] = []
+    folder: Path
+    network: nn.Module
+    validator: Evaluator
+    interval: int
+    split: Split
+    settings: dict
+    parent: dict
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._note_loss)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
-        engine.add_event_handler(Events.COMPLETED, self._conclude)
+        inputs = {
+            "view": self.parent["view"],
+            "starting weights": self.parent["weights_sha256"] if self.settings["start_from"] == "bundle" else None,
+            "cases or labels": [fingerprint(cases) for cases in (self.split.training, self.split.set_aside)],
+        }
+        self._history = _History(self.settings | inputs)
+        due = Events.EPOCH_COMPLETED(lambda _, epoch: epoch % self.interval == 0 or epoch == engine.state.max_epochs)
+        Average(lambda output: output["loss"].detach(), engine.state.device).attach(engine, "loss")  # type: ignore[attr-defined]
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._note_loss)
+        engine.add_event_handler(due, ValidationHandler(self.interval, self.validator))
+        engine.add_event_handler(due, self._note_scores)
 
     def prepare(self, engine: Any) -> None:
         """Take up the run that the folder holds, or else note how good the starting weights are."""
-        path = self._folder / _CHECKPOINT
-        resuming = path.is_file()
+        path, state = self.folder / _CHECKPOINT, {"history": self._history, "network": self.network}
+        state["optimizer"], resuming = engine.optimizer, path.is_file()
         if distributed.is_initialized():
             distributed.barrier()  # no process writes before all have looked
-        if not resuming:
-            self._validator.run()
-            self._record({"epoch": 0, **self._validator.state.metrics})
-            return
-        saved = _read_checkpoint(path)
-        fixed = self._settings | self._inputs
-        if changed := [key for key, value in fixed.items() if saved["settings"].get(key) != value]:
-            raise MocoError(f"{self._folder} holds a run with other {', '.join(changed)}; give a new --output_dir.")
-        self._network.load_state_dict(saved["network"])
-        engine.optimizer.load_state_dict(saved["optimizer"])
-        self._curves, self._best = saved["curves"], saved["best"]
-        engine.state.epoch = int(self._curves[-1]["epoch"])
-        engine.state.iteration = engine.state.epoch * engine.state.epoch_length
+        if resuming:
+            _resume(engine, path, state)
+            engine.state.epoch = len(self._history.curves) - 1
+            engine.state.iteration = engine.state.epoch * engine.state.epoch_length
+        else:
+            self.validator.run()
+            self._history.curves.append({"epoch": 0, **self.validator.state.metrics})
         if is_first_process():
-            self._write_bundle()
-            log.info(
-                "Resuming %s, which has done %d of %d epochs.",
-                self._folder,
-                engine.state.epoch,
-                engine.state.max_epochs,
+            self._publish()
+            engine.add_event_handler(
+                Events.EPOCH_COMPLETED, Checkpoint(state, lambda saved, *_: _save(saved, path), n_saved=None)
             )
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
+            engine.add_event_handler(Events.COMPLETED, self._conclude)
 
     def _note_loss(self, engine: Any) -> None:
-        self._losses.append(engine.state.output["loss"].detach())  # stays on the device, so that nothing waits for it
-
-    def _end_epoch(self, engine: Any) -> None:
-        epoch, loss = engine.state.epoch, float(torch.stack(self._losses).mean())
-        self._losses.clear()
+        epoch, loss = engine.state.epoch, float(engine.state.metrics["loss"])
         if not math.isfinite(loss):
             raise MocoError(f"The loss is not a number in epoch {epoch}; lower --learning_rate, in a new --output_dir.")
-        validated = epoch % self._interval == 0 or epoch == engine.state.max_epochs
-        if validated:
-            self._validator.run(epoch)
-        scores = self._validator.state.metrics if validated else {}
-        self._record({"epoch": epoch, "loss": loss, "learning_rate": engine.optimizer.param_groups[0]["lr"], **scores})
-        improved = validated and scores["dice"] >= self._best.get("dice", 0)
-        if improved:
-            self._best = {"epoch": epoch, **scores, "weights": _halved(self._network)}
-        if is_first_process():
-            self._write_checkpoint(engine.optimizer)
-            write_curves(self._curves, self._folder / _CHECKPOINT.parent)
-            if improved:
-                self._write_bundle()
+        rate = engine.optimizer.param_groups[0]["lr"]
+        self._history.curves.append({"epoch": epoch, "loss": loss, "learning_rate": rate})
 
-    def _record(self, row: dict[str, float]) -> None:
-        self._curves.append(row)
-        if is_first_process():
-            log.info(", ".join(f"{key.replace('_', ' ')} {value:.4g}" for key, value in row.items()))
+    def _note_scores(self, engine: Engine) -> None:
+        history, scores = self._history, self.validator.state.metrics
+        history.curves[-1] |= scores
+        if scores["dice"] >= history.best.get("dice", 0):
+            history.best, history.best_weights = {"epoch": engine.state.epoch, **scores}, _halved(self.network)
 
-    def _write_checkpoint(self, optimizer: torch.optim.Optimizer) -> None:
-        state = {
-            "format": CHECKPOINT_FORMAT,
-            "settings": self._settings | self._inputs,
-            "network": self._network.state_dict(),
-            "optimizer": optimizer.state_dict(),
-            "curves": self._curves,
-            "best": self._best,
-        }
-        _save(state, self._folder / _CHECKPOINT)
-
-    def _write_bundle(self) -> None:
-        if not self._best:
-            return
-        _save(self._best["weights"], self._folder / WEIGHTS_FILE)
-        scores = {key: value for key, value in self._best.items() if key != "weights"}
-        write_trained_bundle(self._folder, self._parent, self._settings, scores, self._subjects)
+    def _publish(self) -> None:
+        history = self._history
+        log.info(", ".join(f"{key.replace('_', ' ')} {value:.4g}" for key, value in history.curves[-1].items()))
+        write_curves(history.curves, self.folder / _CHECKPOINT.parent)
+        if history.best.get("epoch") == history.curves[-1]["epoch"]:
+            _save(history.best_weights, self.folder / WEIGHTS_FILE)
+            subjects = [len(subjects_of(cases)) for cases in (self.split.training, self.split.set_aside)]
+            write_trained_bundle(self.folder, self.parent, self.settings, history.best, subjects)
 
     def _conclude(self) -> None:
-        if not is_first_process():
-            return
-        before, after = self._curves[0]["dice"], self._best["dice"]
+        before, best = self._history.curves[0]["dice"], self._history.best
         log.info(
-            "%s has the weights of epoch %d: Dice %.4f, from %.4f.", self._folder, self._best["epoch"], after, before
+            "%s has the weights of epoch %d: Dice %.4f, from %.4f.", self.folder, best["epoch"], best["dice"], before
         )
-        if after < before:
+        if best["dice"] < before:
             log.warning("On the subjects that were set aside, training has not improved on its starting weights.")
 
 
@@ -176,11 +159,11 @@ def _save(state: dict, path: Path) -> None:
         torch.save(state, file)
 
 
-def _read_checkpoint(path: Path) -> dict:
+def _resume(engine: Engine, path: Path, state: dict) -> None:
+    log.info("Resuming from %s.", path)
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        CheckpointLoader(str(path), state, map_location="cpu")(engine)  # type: ignore[arg-type]
+    except MocoError:
+        raise
     except Exception as error:  # unpickling a damaged file can raise nearly anything
-        raise MocoError(f"{path} is damaged, so the run cannot resume; give a new --output_dir.") from error
-    if saved.get("format") != CHECKPOINT_FORMAT:
-        raise MocoError(f"{path} was written by another version; resume with that one, or give a new --output_dir.")
-    return saved
+        raise MocoError(f"{path} is damaged, or is another version's; give a new --output_dir.") from error

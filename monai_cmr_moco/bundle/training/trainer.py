@@ -2,19 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai.engines import SupervisedTrainer
+from monai.handlers import LrScheduleHandler
 from monai.inferers import Inferer
+from monai.losses import DiceCELoss
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
+from torch.optim.lr_scheduler import LambdaLR
 
 from monai_cmr_moco.bundle.workflow import load_bundle_weights, path_of
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
 from monai_cmr_moco.segmentation.weights import load_weights
 
 _WARM_UP = 0.05  # the share of a falling schedule in which the rate first rises
@@ -81,59 +84,53 @@ class TrainingInferer(Inferer):
             return network(inputs).float()
 
 
+class BothVentriclesLoss(nn.Module):
+    """Cross-entropy plus Dice, of a softmax over the left ventricle's three outputs and a sigmoid of the right one's.
+
+    The left ventricle is learnt too, since the right one is looked for beside it.
+    """
+
+    def __init__(self, dice_weight: float) -> None:
+        super().__init__()
+        self.left = DiceCELoss(False, to_onehot_y=True, softmax=True, batch=True, lambda_dice=dice_weight)
+        self.right = DiceCELoss(sigmoid=True, batch=True, lambda_dice=dice_weight)
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        left, right = logits.split(RIGHT_VENTRICLE, dim=1)
+        return self.left(left, left_ventricle(labels)) + self.right(right, (labels == RIGHT_VENTRICLE).float())
+
+
 class Trainer(SupervisedTrainer):
     """A supervised trainer whose random numbers and learning rate depend only on how far it has come.
 
     A run that resumes after an epoch therefore ends with the same weights as one that was never interrupted.
 
     Args:
+        network: The network, which the processes of ``torchrun`` share.
         falling_rate: Lower the optimiser's rate linearly to 0, after a short warm-up. Otherwise it stays constant.
+        seed: Decides the crops.
+        trainer: The other arguments of ``SupervisedTrainer``.
     """
 
-    def __init__(
-        self,
-        device: str | torch.device,
-        max_epochs: int,
-        train_data_loader: DataLoader,
-        network: nn.Module,
-        optimizer: torch.optim.Optimizer,
-        loss_function: Callable,
-        prepare_batch: Callable,
-        inferer: Inferer,
-        train_handlers: Sequence,
-        falling_rate: bool,
-        seed: int,
-    ) -> None:
-        super().__init__(
-            device,
-            max_epochs,
-            train_data_loader,
-            DistributedDataParallel(network) if distributed.is_initialized() else network,
-            optimizer,
-            loss_function,
-            non_blocking=True,
-            prepare_batch=prepare_batch,
-            inferer=inferer,
-            train_handlers=train_handlers,
-            decollate=False,
-            optim_set_to_none=True,
-        )
-        self._seed = seed
-        self._full_rate = optimizer.defaults["lr"]
+    def __init__(self, network: nn.Module, falling_rate: bool, seed: int, **trainer: Any) -> None:
+        network = DistributedDataParallel(network) if distributed.is_initialized() else network
+        super().__init__(network=network, non_blocking=True, decollate=False, optim_set_to_none=True, **trainer)
+        self._seed, self._falling_rate = seed, falling_rate
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
-        if falling_rate:
-            self.add_event_handler(Events.ITERATION_STARTED, self._set_rate)
 
     def _start_epoch(self) -> None:
         torch.manual_seed(hash((self._seed, self.state.epoch, self.state.rank)) % 2**32)
         self.set_data(self.data_loader)
 
-    def _set_rate(self) -> None:
-        progress = (self.state.iteration - 0.5) / (self.state.max_epochs * self.state.epoch_length)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self._full_rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-
     def run(self) -> None:  # type: ignore[override]
-        # ignite would take a finished run's state as a request to start over.
-        if self.state.epoch < self.state.max_epochs:
-            super().run()
+        done, total = self.state.iteration, self.state.max_epochs * self.state.epoch_length
+        if done >= total:  # ignite would take a finished run's state as a request to start over
+            return
+        if self._falling_rate:
+            schedule = LambdaLR(self.optimizer, lambda step: _share_of_rate((done + step + 0.5) / total))
+            LrScheduleHandler(schedule, print_lr=False, epoch_level=False).attach(self)  # type: ignore[arg-type]
+        super().run()
+
+
+def _share_of_rate(progress: float) -> float:
+    return max(0, min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)))
