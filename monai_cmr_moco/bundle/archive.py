@@ -36,9 +36,7 @@ def pack_bundle(bundle: Path, output: Path) -> Path:
     version = str(metadata.get("version", ""))
     if not re.fullmatch(r"\w[\w.+-]*", version):
         raise MocoError(f"{bundle / METADATA_FILE} needs a version such as 1.0.0.")
-    members = _members(bundle)
-    if "view" in metadata:
-        members[WEIGHTS_FILE.as_posix()] = checked_weights(bundle, metadata)
+    members = _members(bundle) | {WEIGHTS_FILE.as_posix(): checked_weights(bundle, metadata)}
 
     path = output / f"{bundle.name}_v{version}.zip"
     with staged_file(path) as partial, ZipFile(partial, "w") as archive:

@@ -13,9 +13,8 @@ from torch import Tensor
 
 from monai_cmr_moco.bundle.preprocessing import as_meta_tensor, plane_item, read_image
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.plane import Plane
-from monai_cmr_moco.io.phases import end_diastole
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +48,15 @@ class Case:
 class ReadCase(Transform):
     """Makes a bundle's item of a case. Each plane also gets ``label``, one-hot, and ``truth``, its labels as read."""
 
+    def __init__(self, right_ventricle: bool = False) -> None:
+        self.values = [BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE] if right_ventricle else [BLOOD_POOL, MYOCARDIUM]
+
     def __call__(self, data: Case) -> list[dict[Hashable, Any]]:
         items = []
         for plane, truth in data.read():
             is_still = plane.labels and plane.labels.frame_count == 1
-            image = read_image(plane, [end_diastole(plane) if is_still else data.frame])
-            one_hot = torch.cat([truth == BLOOD_POOL, truth == MYOCARDIUM]).float()
+            image = read_image(plane, [plane.first_frame if is_still else data.frame])
+            one_hot = torch.cat([truth == value for value in self.values]).float()
             items.append({**plane_item(image), "label": as_meta_tensor(replace(image, image=one_hot)), "truth": truth})
         return items
 

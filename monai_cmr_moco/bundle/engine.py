@@ -11,6 +11,7 @@ from monai.engines import Evaluator
 from torch import Tensor, nn
 
 from monai_cmr_moco.bundle.inferer import VentricleInferer
+from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.bundle.workflow import path_of, users_error
 from monai_cmr_moco.core.errors import MocoError
 
@@ -37,6 +38,7 @@ class LabellingEvaluator(Evaluator):
         self.dataset = dataset
         self.network = network.to(device)
         self.inferer = inferer
+        self.target = TARGETS[inferer.view]
         self.output = path_of(output_dir) or Path()
         self.failures = 0
 
@@ -52,7 +54,7 @@ class LabellingEvaluator(Evaluator):
 
     def label(self, source: Any, planes: list[dict]) -> list[Tensor]:
         originals = [plane["original"] for plane in planes]
-        return self.inferer([plane["image"] for plane in planes], self.network, originals)
+        return [each.cpu() for each in self.inferer([plane["image"] for plane in planes], self.network, originals)]
 
     def _iteration(self, engine: Any, batchdata: int) -> dict:  # type: ignore[override]
         source = self.dataset.data[batchdata]

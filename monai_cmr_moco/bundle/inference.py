@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from monai.transforms import Transform
 from torch import Tensor
@@ -16,15 +17,17 @@ from torch import Tensor
 from monai_cmr_moco import io
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
 from monai_cmr_moco.bundle.preprocessing import plane_item, read_image
+from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.core.digests import file_sha256
 from monai_cmr_moco.core.errors import MocoError, StudyError
-from monai_cmr_moco.core.staging import STATE_FOLDER
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE
+from monai_cmr_moco.core.staging import STATE_FOLDER, staged_files
 from monai_cmr_moco.core.study import Study, StudyLocation
-from monai_cmr_moco.core.views import View, label_name
 from monai_cmr_moco.io.reading import check_views
 from monai_cmr_moco.io.writers import write_view
 from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.segmentation.weights import Task
 from monai_cmr_moco.selection import select_planes
 
 log = logging.getLogger(__name__)
@@ -52,8 +55,8 @@ def find_inputs(dataset_dir: object, loose_files: bool) -> list[StudyLocation]:
 class ReadView(Transform):
     """Makes a bundle's item of all frames of a study's ``view``. Each plane also gets ``plane`` and ``study``."""
 
-    def __init__(self, view: View, bundle_root: str, device: str | torch.device) -> None:
-        self.view = view
+    def __init__(self, view: Task, bundle_root: str, device: str | torch.device) -> None:
+        self.view = TARGETS[view].view
         self._segmenter = Segmenter(Path(bundle_root), device)
 
     def __call__(self, data: StudyLocation) -> list[dict[Hashable, Any]]:
@@ -65,7 +68,7 @@ class ReadView(Transform):
 
 
 class Segmentation(LabellingEvaluator):
-    """Writes each study's labels as ``output_dir/<study>/lv_<view>.nii.gz``, on the grid of its images."""
+    """Writes each study's labels as ``output_dir/<study>/lv_sa.nii.gz`` and so on, on the grid of its images."""
 
     def begin(self) -> None:
         self._inputs = {path.resolve() for location in self.dataset.data for path in location.paths}
@@ -74,12 +77,17 @@ class Segmentation(LabellingEvaluator):
             (self.output / STATE_FOLDER).mkdir(parents=True)
 
     def use(self, source: StudyLocation, planes: list[dict], labels: list[Tensor]) -> None:
-        folder, stem = self.output / source.name, label_name(planes[0]["plane"].view)
-        self._check_is_no_input(folder, planes[0]["study"])
-        if not any(each.any() for each in labels):
-            raise StudyError(f"No left ventricle was found in {planes[0]['plane'].source}.", "no ventricle")
+        folder, stem, study = self.output / source.name, self.target.stem, planes[0]["study"]
+        for notice in study.notices:
+            log.warning("%s: %s: %s", source.name, notice.severity, notice.describe([p.name for p in study.planes]))
+        self._check_is_no_input(folder, study)
+        numbers = np.zeros(RIGHT_VENTRICLE + 1, np.uint8)
+        numbers[self.target.values] = range(1, len(self.target.values) + 1)
+        numbered = [numbers[each.numpy()] for each in labels]
+        if not any(each.any() for each in numbered):
+            raise StudyError(f"No {self.target.structure} was found in {planes[0]['plane'].source}.", "no ventricle")
         with _replacing_own_labels(folder, stem) as scratch:
-            write_view([each["plane"] for each in planes], [each.cpu().numpy() for each in labels], scratch, stem)
+            write_view([each["plane"] for each in planes], numbered, scratch, stem)
         log.info("%s: wrote %s to %s", source.name, stem, folder)
 
     def _check_is_no_input(self, folder: Path, study: Study) -> None:
@@ -103,15 +111,14 @@ def _replacing_own_labels(folder: Path, stem: str) -> Iterator[Path]:
             message = f"{path} was edited, or was not written by this bundle; move it, or give a new --output_dir."
             raise StudyError(message, "name taken")
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        yield Path(scratch)
-        written = list(Path(scratch).iterdir())
+    with staged_files(folder, replacing=[path.name for path in earlier]) as scratch:
+        yield scratch
+        written = {path.name: _digest(path) for path in scratch.iterdir()}
         with record.open("ab") as file:  # first, so that an interruption leaves no file unaccounted for
-            file.writelines(digest + b"\n" for digest in map(_digest, written) if digest not in own)
-        for path in earlier:
+            file.writelines(digest + b"\n" for digest in written.values() if digest not in own)
+    for path in earlier:
+        if path.name not in written:
             path.unlink()
-        for path in written:
-            path.replace(folder / path.name)
 
 
 def _digest(path: Path) -> bytes:

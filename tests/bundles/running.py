@@ -1,6 +1,7 @@
 """Running a bundle's configs, in this process or as a user does."""
 
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -36,6 +37,11 @@ def refused(words):
     with pytest.raises(RuntimeError) as raised:
         yield
     assert words in str(users_error(raised.value) or raised.value.__cause__)
+
+
+def change_metadata(bundle, **changes):
+    path = bundle / "metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def voxels(path):

@@ -9,6 +9,7 @@ import torch
 
 from monai_cmr_moco.bundle.evaluation.scores import score_case
 from monai_cmr_moco.bundle.source.shipped import RELEASES
+from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.segmentation.weights import bundle_name
@@ -24,9 +25,10 @@ def rings(radius, spacing=(0.5, 0.8)):
 @pytest.mark.parametrize("step", [1, -1])
 def test_scores_of_known_rings_with_the_base_and_the_apex_apart(step):
     affine = torch.diag(torch.tensor([0.5, 0.8, 10, 1])).double()
-    reference = [Section("sa", affine, rings(radius)) for radius in (0, 30, 27, 20, 10)[::step]]
+    slices = [Section("sa", affine, rings(radius)) for radius in (0, 30, 27, 20, 10)[::step]]
+    reference = [section.shifted(torch.tensor([0, 0, 10 * index])) for index, section in enumerate(slices)]
     labels = [rings(radius) for radius in (12, 30, 24, 17, 0)[::step]]
-    parts = {row["part"]: row for row in score_case(reference, labels)}
+    parts = {row["part"]: row for row in score_case(TARGETS["sa"], reference, labels)}
     assert parts["middle"]["dice_blood_pool"] == pytest.approx(
         2 * (24**2 + 17**2) / (27**2 + 20**2 + 24**2 + 17**2), abs=0.005
     )

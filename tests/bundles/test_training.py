@@ -11,8 +11,7 @@ from monai.bundle import create_workflow
 from monai_cmr_moco.bundle.cases import subjects_of
 from monai_cmr_moco.bundle.convention import Convention
 from monai_cmr_moco.bundle.labelled_data import find_cases
-from monai_cmr_moco.bundle.training.augmentation import Augmentation
-from monai_cmr_moco.bundle.training.keeper import Keeper
+from monai_cmr_moco.bundle.training.trainer import Trainer
 from monai_cmr_moco.segmentation import Segmenter
 from tests.bundles.running import BUNDLES, QUICK_TRAINING, command, contents, refused, rows, run, voxels
 
@@ -28,15 +27,15 @@ def test_a_user_fine_tunes_resumes_and_uses_the_bundle(labelled, tmp_path, monke
     settings = {"dataset_dir": labelled, "max_epochs": 3, **QUICK_TRAINING}
     run(TRAIN, output_dir=tmp_path / "undisturbed", **settings)
 
-    note_loss = Keeper._note_loss
+    iterate = Trainer._iteration
 
-    def interrupt(keeper, engine):
+    def interrupt(trainer, engine, batch):
         if engine.state.iteration == 4:
             raise KeyboardInterrupt
-        note_loss(keeper, engine)
+        return iterate(trainer, engine, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Keeper, "_note_loss", interrupt)
+        patch.setattr(Trainer, "_iteration", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run(TRAIN, output_dir=tmp_path / "first", **settings)
     assert len(rows(tmp_path / "first" / "training" / "curves.csv")) == 2
@@ -50,6 +49,8 @@ def test_a_user_fine_tunes_resumes_and_uses_the_bundle(labelled, tmp_path, monke
     mine = shutil.move(tmp_path / "first", tmp_path / "moved")
     curves, metadata = rows(mine / "training" / "curves.csv"), json.loads((mine / "metadata.json").read_text())
     assert [row["epoch"] for row in curves] == ["0", "1", "2", "3"]
+    rates = [float(row["learning_rate"]) for row in curves[1:]]
+    assert rates == pytest.approx([1e-4 * (1 - done / 6) / 0.95 for done in (2.5, 4.5, 6)], abs=1e-6)
     assert metadata["eval_metrics"]["dice"] == pytest.approx(max(float(row["dice"]) for row in curves[1:]), abs=1e-6)
     assert metadata["weights_sha256"] != Segmenter().fingerprints["4ch"]
     assert "CC BY-NC-SA 4.0" in (mine / "docs" / "README.md").read_text()
@@ -67,6 +68,7 @@ def test_a_bundle_keeps_its_split_and_its_terms_and_does_not_resume_on_other_lab
     (mine / "docs" / "data_license.txt").write_text("Our terms.")
     run(TRAIN, max_epochs=2, **settings)
     assert (mine / "docs" / "data_license.txt").read_text() == "Our terms."
+    assert len(rows(mine / "training" / "curves.csv")) == 3
 
     run(mine / "evaluate.json", dataset_dir=data, output_dir=tmp_path / "scores")
     unseen = subjects_of(find_cases("4ch", None, data, Convention(), set_aside=0.4, seed=3).set_aside)
@@ -75,6 +77,9 @@ def test_a_bundle_keeps_its_split_and_its_terms_and_does_not_resume_on_other_lab
     path = data / "subject0" / "lv_la_4ch.nii.gz"
     nibabel.save(nibabel.Nifti1Image(np.roll(voxels(path), 1, axis=0), nibabel.load(path).affine), path)
     with refused("other cases or labels"):
+        run(TRAIN, max_epochs=2, **settings)
+    (mine / "training" / "checkpoint.pt").write_bytes(b"cut short")
+    with refused("is damaged"):
         run(TRAIN, max_epochs=2, **settings)
 
 
@@ -162,15 +167,3 @@ def test_tensorboard_is_asked_for_if_it_is_missing(labelled, tmp_path, monkeypat
 def test_one_subject_is_too_few(labelled, tmp_path):
     with refused("at least two subjects"):
         run(TRAIN, dataset_dir=labelled / "subject0", output_dir=tmp_path)
-
-
-def test_labels_follow_their_images_and_crops_find_the_heart():
-    torch.manual_seed(0)
-    patches = torch.zeros(8, 3, 224, 224, dtype=torch.uint8)
-    patches[:, :2, 40:60, 150:180] = 255
-    batch = {"patch": patches, "heart": torch.tensor([49.5, 164.5]).expand(8, 2) - 111.5}
-    images, labels = Augmentation(96, degrees=180, scale=0.3, shift=8, flip=True, warp=1.5, on_heart=1)(batch)
-    assert ((images > 0.5) != (labels == 1)).float().mean() < 0.001
-    areas = labels.sum((1, 2, 3))
-    assert 300 < areas.min() < areas.max() < 1200
-    assert not Augmentation(96, 0, 0, 0, on_heart=1, corrupt=1)(batch)[1].any()

@@ -1,18 +1,21 @@
 """What the MONAI model zoo asks of a bundle."""
 
 import json
+import re
 import shutil
+from importlib.metadata import requires
 from zipfile import ZipFile
 
 import monai.bundle
 import onnxruntime
 import pytest
 import torch
+from packaging.requirements import Requirement
 
-from monai_cmr_moco.bundle.source.configs import NAMES, VIEW_OF
+from monai_cmr_moco.bundle.source.configs import NAMES, TASK_OF
 from monai_cmr_moco.bundle.source.files import shipped_files
+from monai_cmr_moco.segmentation import FCN
 from monai_cmr_moco.segmentation.canvas import standardize, zero_pad
-from monai_cmr_moco.segmentation.weights import load_network
 from tests.bundles.running import BUNDLES, run, voxels
 from tests.segmentation.planes import simulated
 
@@ -22,20 +25,47 @@ def paths_of(name):
     return {"config_file": str(configs / "inference.json"), "meta_file": str(configs / "metadata.json")}
 
 
+def weights_of(name):
+    return torch.load(BUNDLES / name / "models" / "model.pt")
+
+
 def canvas_and_logits(name):
-    image = [image for image in simulated()[0] if image.view == VIEW_OF[name]]
-    canvas = zero_pad(standardize(image[len(image) // 2])).pixels[None]
+    stack = [image for image in simulated()[0] if image.view == "sa"]
+    canvas = zero_pad(standardize(stack[len(stack) // 2])).pixels[None]
+    network = FCN(right_ventricle=name in ("sa_rv_seg", "moco")).eval()
+    network.load_state_dict(weights_of(name))
     with torch.no_grad():
-        logits = load_network(BUNDLES / name)(canvas)
+        logits = network(canvas)
     assert logits.argmax(1).any()
     return canvas, logits
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_files_are_what_the_source_gives(name):
-    configs, documents = shipped_files(BUNDLES / name)
-    for path, text in (configs | documents | {f"configs/{file}": text for file, text in configs.items()}).items():
+    for path, text in shipped_files(BUNDLES / name).items():
         assert (BUNDLES / name / path).read_text("utf-8") == text, "run python -m monai_cmr_moco.bundle.source"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_folder_has_what_the_zoo_looks_for_and_no_links(name):
+    for path in ("LICENSE", "configs/metadata.json", "configs/inference.json", "models/model.pt"):
+        assert (BUNDLES / name / path).is_file()
+    assert not any(path.is_symlink() for path in (BUNDLES / name).rglob("*"))
+    metadata = json.loads((BUNDLES / name / "configs" / "metadata.json").read_text())
+    assert metadata["version"] in metadata["changelog"]
+
+
+def test_the_versions_that_the_zoo_installs_meet_the_packages_requirements():
+    metadata = json.loads((BUNDLES / "moco" / "metadata.json").read_text())
+    pins = {
+        "monai": metadata["monai_version"],
+        "torch": metadata["pytorch_version"],
+        "numpy": metadata["numpy_version"],
+    }
+    pins |= metadata["required_packages_version"]
+    assert all(re.fullmatch(r"\d+\.\d+\.\d+", version) for version in pins.values())
+    required = {each.name: each.specifier for each in map(Requirement, requires("monai_cmr_moco"))}
+    assert all(pins[name] in required[name] for name in pins.keys() - {"monai_cmr_moco"})
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -50,34 +80,40 @@ def test_the_configs_have_the_zoos_properties(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inference = monai.bundle.create_workflow(**paths_of(name), logging_file=False, workflow_type="infer")
     assert inference.check_properties() == []
-    if name in VIEW_OF:
+    if name in TASK_OF:
         training = monai.bundle.create_workflow(
             config_file=str(BUNDLES / name / "configs" / "train.json"), logging_file=False
         )
         assert training.check_properties() == []
 
 
-@pytest.mark.parametrize("name", VIEW_OF)
-def test_the_network_is_verified_and_exports_with_the_same_labels(name, tmp_path):
-    monai.bundle.verify_net_in_out(net_id="network_def", device="cpu", **paths_of(name))
-    export = {"net_id": "network_def", "ckpt_file": str(BUNDLES / name / "models" / "model.pt"), **paths_of(name)}
-    canvas, logits = canvas_and_logits(name)
+def export_of(name):
+    return {"net_id": "network_def", "ckpt_file": str(BUNDLES / name / "models" / "model.pt"), **paths_of(name)}
 
-    monai.bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), **export)
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_network_has_the_stated_shapes_and_exports_to_torchscript(name, tmp_path):
+    root = str(BUNDLES / name)
+    monai.bundle.verify_net_in_out(net_id="network_def", device="cpu", bundle_root=root, **paths_of(name))
+    canvas, logits = canvas_and_logits(name)
+    monai.bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), bundle_root=root, **export_of(name))
     torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(canvas), logits, atol=1e-3, rtol=0)
 
-    monai.bundle.onnx_export(filepath=str(tmp_path / "model.onnx"), use_trace=True, **export)
+
+def test_the_network_exports_to_onnx(tmp_path):
+    canvas, logits = canvas_and_logits("sa_rv_seg")
+    monai.bundle.onnx_export(filepath=str(tmp_path / "model.onnx"), use_trace=True, **export_of("sa_rv_seg"))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     (exported,) = session.run(None, {session.get_inputs()[0].name: canvas.numpy()})
     assert (exported.argmax(1) == logits.argmax(1).numpy()).all()
 
 
-@pytest.mark.parametrize("name", VIEW_OF)
-def test_the_weights_are_a_bare_state_dict_in_half_precision(name):
-    assert {value.dtype for value in torch.load(BUNDLES / name / "models" / "model.pt").values()} == {
-        torch.half,
-        torch.long,
-    }
+@pytest.mark.parametrize("name", NAMES)
+def test_all_bundles_hold_one_network_in_half_precision(name):
+    whole, weights = weights_of("moco"), weights_of(name)
+    assert {value.dtype for value in weights.values()} == {torch.half, torch.long}
+    for key, value in weights.items():
+        assert torch.equal(value, whole[key][: len(value)] if key.startswith("c17") else whole[key])
 
 
 def test_an_unpacked_archive_loads_and_runs_elsewhere(cmr_moco, labelled, tmp_path):

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from monai_cmr_moco.bundle.cases import Case
 from monai_cmr_moco.bundle.engine import LabellingEvaluator
-from monai_cmr_moco.bundle.evaluation.scores import COUNTS, MEASURES, Row, dice, mean, score_case, summarize
+from monai_cmr_moco.bundle.evaluation.scores import COUNTS, Row, dice_scores, mean, score_case, summarize
 from monai_cmr_moco.bundle.evaluation.worst import WorstCases
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io.writers.table import write_table
 
@@ -21,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Validation(LabellingEvaluator):
-    """Sets the metrics ``dice_blood_pool``, ``dice_myocardium`` and their mean, ``dice``.
+    """Sets a metric for each region, such as ``dice_blood_pool``, and their mean, ``dice``.
 
     Each is a mean over subjects, of Dice over all of a subject's cases, so that a single apical slice weighs little.
     """
@@ -35,15 +34,9 @@ class Validation(LabellingEvaluator):
         found += labels
 
     def finish(self) -> None:
-        pool, wall = (
-            mean([dice(*pair, value) for pair in self._subjects.values()]) for value in (BLOOD_POOL, MYOCARDIUM)
-        )
-        score = mean([pool, wall])
-        self.state.metrics = {
-            "dice": 0.0 if math.isnan(score) else score,
-            "dice_blood_pool": pool,
-            "dice_myocardium": wall,
-        }
+        subjects = [dice_scores(self.target, *pair) for pair in self._subjects.values()]
+        scores = {name: mean([subject[name] for subject in subjects]) for name in self.target.dice_names}
+        self.state.metrics = {"dice": float(np.nan_to_num(mean(list(scores.values())))), **scores}
 
 
 class Evaluation(LabellingEvaluator):
@@ -60,7 +53,7 @@ class Evaluation(LabellingEvaluator):
 
     def begin(self) -> None:
         self._rows: list[Row] = []
-        self._worst = WorstCases()
+        self._worst = WorstCases(self.target)
 
     def label(self, source: Case, planes: list[dict]) -> list[Tensor]:
         if self._second is None:
@@ -78,33 +71,34 @@ class Evaluation(LabellingEvaluator):
         images = [(plane["original"], plane["truth"]) for plane in planes]
         reference = [Section(image.view, image.affine, truth, image.pixels) for image, truth in images]
         case = {"case": source.name, "subject": source.subject, "view": reference[0].view, "phase": source.phase}
-        rows = score_case(reference, labels)
+        rows = score_case(self.target, reference, labels)
         self._rows += [case | row for row in rows]
-        if not math.isnan(score := mean([rows[0]["dice_blood_pool"], rows[0]["dice_myocardium"]])):
+        if not math.isnan(score := mean([rows[0][name] for name in self.target.dice_names])):
             name = source.name if source.name.endswith(source.phase) else f"{source.name} {source.phase}"
             self._worst.add(name, score, reference, labels)
 
     def finish(self) -> None:
         if not self._rows:
             return
-        table, cases = summarize(self._rows), _row_per_case(self._rows)
+        measures = self.target.measures
+        table, cases = summarize(self.target, self._rows), _row_per_case(self._rows, [*measures, *COUNTS])
         write_table(self.output / "table.csv", list(table[0]), table)
         write_table(self.output / "cases.csv", list({key: None for row in cases for key in row}), cases)
         self._worst.save(self.output / "worst.png")
-        self.state.metrics = {key: mean([row[key] for row in cases]) for key in MEASURES}
-        log.info("view  phase     part    cases  Dice pool  Dice myo  endo mm  epi mm")
+        self.state.metrics = {key: mean([row[key] for row in cases]) for key in measures}
+        log.info("phase     part    cases  %s", "  ".join(measures))
         for row in table:
-            values = (row[key] for key in ("view", "phase", "part", "cases", *MEASURES))
-            log.info("%-5s %-9s %-7s %5d  %9.3f  %8.3f  %7.2f  %6.2f", *values)
+            cells = "  ".join(f"{row[key]:{len(key)}.3f}" for key in measures)
+            log.info("%-9s %-7s %5d  %s", row["phase"], row["part"], row["cases"], cells)
         log.info("Wrote table.csv, cases.csv and worst.png to %s", self.output)
 
 
-def _row_per_case(rows: Sequence[Row]) -> list[Row]:
+def _row_per_case(rows: Sequence[Row], keys: list[str]) -> list[Row]:
     """Each case's row for all slices, with those of its parts, which follow it, as further columns."""
     cases: list[Row] = []
     for row in rows:
         if row["part"] == "all":
             cases.append({key: value for key, value in row.items() if key != "part"})
         else:
-            cases[-1] |= {f"{row['part']}_{key}": row[key] for key in (*MEASURES, *COUNTS)}
+            cases[-1] |= {f"{row['part']}_{key}": row[key] for key in keys}
     return cases

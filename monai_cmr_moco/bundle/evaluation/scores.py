@@ -10,14 +10,17 @@ import torch
 from monai.metrics import compute_average_surface_distance
 from torch import Tensor
 
-from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.bundle.targets import Target
+from monai_cmr_moco.core import anatomy, geometry
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.window import Window
 
-MEASURES = ("dice_blood_pool", "dice_myocardium", "endocardium_mm", "epicardium_mm")
 COUNTS = ("missed_slices", "false_slices")
 Row = dict[str, Any]
+
+
+def within(labels: Tensor, values: list[int]) -> Tensor:
+    return torch.isin(labels, labels.new_tensor(values))
 
 
 def dice(truths: Sequence[Tensor], labels: Sequence[Tensor], value: int) -> float:
@@ -25,6 +28,10 @@ def dice(truths: Sequence[Tensor], labels: Sequence[Tensor], value: int) -> floa
     pairs = [(truth == value, label == value) for truth, label in zip(truths, labels, strict=True)]
     total = sum(int(first.sum() + second.sum()) for first, second in pairs)
     return 2 * sum(int((first & second).sum()) for first, second in pairs) / total if total else math.nan
+
+
+def dice_scores(target: Target, truths: Sequence[Tensor], labels: Sequence[Tensor]) -> dict[str, float]:
+    return {name: dice(truths, labels, value) for name, value in zip(target.dice_names, target.values, strict=True)}
 
 
 def contour_distance(first: Tensor, second: Tensor, spacing: Sequence[float]) -> float:
@@ -41,49 +48,43 @@ def mean(values: Sequence[float]) -> float:
     return fmean(known) if known else math.nan
 
 
-def parts_of_stack(truths: Sequence[Tensor]) -> dict[str, range]:
-    """The slices of each part. Base and apex are the outermost labelled slices and all beyond; the base is wider."""
-    areas = torch.tensor([truth.count_nonzero() for truth in truths])
-    labelled = areas.nonzero().flatten().tolist()
-    parts = {"all": range(len(truths))}
-    if len(labelled) < 3:
+def _parts(target: Target, reference: Sequence[Section]) -> dict[str, range]:
+    """The slices of each part. A stack's base and apex are its outermost labelled slices and all beyond."""
+    labelled = [index for index, section in enumerate(reference) if within(section.labels, target.values).any()]
+    parts = {"all": range(len(reference))}
+    if target.view != "sa" or len(labelled) < 3:
         return parts
-    first, last, half = labelled[0], labelled[-1], len(labelled) // 2
-    ends = [range(first + 1), range(last, len(truths))]
-    base, apex = ends if areas[labelled[:half]].sum() >= areas[labelled[-half:]].sum() else ends[::-1]
+    first, last = labelled[0], labelled[-1]
+    ends = [range(first + 1), range(last, len(reference))]
+    onwards = (reference[last].affine - reference[first].affine)[:3, 3].numpy()
+    base, apex = ends if onwards @ anatomy.long_axis(reference) > 0 else ends[::-1]
     return parts | {"base": base, "middle": range(first + 1, last), "apex": apex}
 
 
-def score_case(reference: Sequence[Section], labels: Sequence[Tensor]) -> list[Row]:
+def score_case(target: Target, reference: Sequence[Section], labels: Sequence[Tensor]) -> list[Row]:
     """A row for each part of a case, given as planes of one frame in stack order."""
-    truths = [section.labels for section in reference]
-    slices = [_score_slice(section, label) for section, label in zip(reference, labels, strict=True)]
-    parts = parts_of_stack(truths) if reference[0].view == "sa" else {"all": range(len(truths))}
+    slices = [_score_slice(target, section, found[0]) for section, found in zip(reference, labels, strict=True)]
     rows = []
-    for part, indices in parts.items():
-        pair = [truths[index] for index in indices], [labels[index] for index in indices]
-        row: Row = {
-            "part": part,
-            "dice_blood_pool": dice(*pair, BLOOD_POOL),
-            "dice_myocardium": dice(*pair, MYOCARDIUM),
-        }
-        row |= {key: mean([slices[index][key] for index in indices]) for key in MEASURES[2:]}
-        rows.append(row | {key: sum(slices[index][key] for index in indices) for key in COUNTS})
+    for part, indices in _parts(target, reference).items():
+        row: Row = dice_scores(target, [reference[i].labels for i in indices], [labels[i] for i in indices])
+        for key in slices[0]:
+            values = [slices[index][key] for index in indices]
+            row[key] = sum(values) if key in COUNTS else mean(values)
+        rows.append({"part": part, **row})
     return rows
 
 
-def _score_slice(reference: Section, labels: Tensor) -> Row:
-    truth, found = reference.labels[0], labels[0]
-    spacing = geometry.pixel_spacing(reference.affine.numpy()).tolist()
-    return {
-        "endocardium_mm": contour_distance(truth == BLOOD_POOL, found == BLOOD_POOL, spacing),
-        "epicardium_mm": contour_distance(truth > 0, found > 0, spacing),
-        "missed_slices": int(truth.any() and not found.any()),
-        "false_slices": int(found.any() and not truth.any()),
+def _score_slice(target: Target, reference: Section, found: Tensor) -> Row:
+    truth, spacing = reference.labels[0], geometry.pixel_spacing(reference.affine.numpy()).tolist()
+    distances = {
+        f"{name}_mm": contour_distance(within(truth, values), within(found, values), spacing)
+        for name, values in target.contours.items()
     }
+    is_there, is_found = (bool(within(labels, target.values).any()) for labels in (truth, found))
+    return distances | {"missed_slices": int(is_there > is_found), "false_slices": int(is_found > is_there)}
 
 
-def summarize(rows: Sequence[Row]) -> list[Row]:
+def summarize(target: Target, rows: Sequence[Row]) -> list[Row]:
     """A row for each view, phase and part: the measures' means and standard deviations, and the counts' sums.
 
     A cine's frames besides ED and ES are one phase, "other".
@@ -94,7 +95,7 @@ def summarize(rows: Sequence[Row]) -> list[Row]:
     table = []
     for (view, phase, part), group in groups.items():
         summary: Row = {"view": view, "phase": phase, "part": part, "cases": len(group)}
-        for key in MEASURES:
+        for key in target.measures:
             known = [row[key] for row in group if not math.isnan(row[key])]
             summary |= {key: mean(known), f"{key}_sd": stdev(known) if len(known) > 1 else math.nan}
         table.append(summary | {key: sum(row[key] for row in group) for key in COUNTS})

@@ -8,8 +8,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from monai_cmr_moco.bundle.evaluation.scores import within
+from monai_cmr_moco.bundle.targets import Target
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.labels import BLOOD_POOL
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.staging import staged_file
 from monai_cmr_moco.segmentation.window import Window
@@ -30,11 +31,16 @@ class _Panel:
 class WorstCases:
     """Keeps the slice that differs most, from each of the cases with the lowest scores."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._panels: list[_Panel] = []
 
     def add(self, name: str, score: float, reference: Sequence[Section], labels: Sequence[Tensor]) -> None:
-        index = max(range(len(labels)), key=lambda index: int((reference[index].labels != labels[index]).sum()))
+        errors = [
+            sum(int(((section.labels == value) ^ (found == value)).sum()) for value in self._target.values)
+            for section, found in zip(reference, labels, strict=True)
+        ]
+        index = errors.index(max(errors))
         panel = _Panel(score, f"{name[-32:]}\nDice {score:.3f}; slice {index}", reference[index], labels[index])
         self._panels = sorted([*self._panels, panel], key=lambda panel: panel.score)[:_PANELS]
 
@@ -51,10 +57,10 @@ class WorstCases:
             box = (Window.around(points, 20, shape, step=1) if len(points) else Window.whole(shape)).slices
             down, across = geometry.pixel_spacing(panel.reference.affine.numpy())
             if panel.reference.image is not None:
-                axes.imshow(panel.reference.image[0][box], cmap="gray", aspect=down / across)
+                axes.imshow(panel.reference.image[0][box].numpy(), cmap="gray", aspect=down / across)
             for labels, colour in zip(both, _COLOURS.values(), strict=True):
-                for mask in (labels[box] == BLOOD_POOL, labels[box] > 0):
-                    if mask.any():
-                        axes.contour(mask.float(), [0.5], colors=colour, linewidths=0.9)
+                for values in self._target.contours.values():
+                    if (mask := within(labels[box], values)).any():
+                        axes.contour(mask.float().numpy(), [0.5], colors=colour, linewidths=0.9)
         with staged_file(path) as partial:
             figure.savefig(partial, dpi=100)

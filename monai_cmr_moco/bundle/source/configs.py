@@ -1,49 +1,20 @@
 """The bundles' configs."""
 
 import json
+from dataclasses import fields
 from typing import Any
 
-from monai_cmr_moco.core.views import VIEWS, View
-from monai_cmr_moco.segmentation.weights import bundle_name
+from monai_cmr_moco.bundle.source.recipes import recipes_for
+from monai_cmr_moco.bundle.targets import TARGETS
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
+from monai_cmr_moco.pipeline.settings import Settings
+from monai_cmr_moco.segmentation.weights import Task, bundle_name
 
 Config = dict[str, Any]
 
 MOCO = "moco"
-VIEW_OF: dict[str, View] = {bundle_name(view): view for view in VIEWS}
-NAMES = (*VIEW_OF, MOCO)
-
-LOGGING = """\
-[loggers]
-keys=root,plugin,ignite
-
-[handlers]
-keys=console
-
-[formatters]
-keys=plain
-
-[logger_root]
-level=WARNING
-handlers=
-
-[logger_plugin]
-qualname=monai_cmr_moco
-level=INFO
-handlers=console
-
-[logger_ignite]
-qualname=ignite
-level=CRITICAL
-handlers=
-
-[handler_console]
-class=StreamHandler
-formatter=plain
-args=(sys.stderr,)
-
-[formatter_plain]
-format=%(message)s
-"""
+TASK_OF = {bundle_name(task): task for task in TARGETS}
+NAMES = (*TASK_OF, MOCO)
 
 # What the configs' expressions call, by module.
 _FUNCTIONS = {
@@ -64,93 +35,46 @@ _FUNCTIONS = {
     ),
 }
 
-_STRONG_AUGMENTATION = {
-    "degrees": 180,
-    "scale": 0.3,
-    "shift": 16,
-    "flip": True,
-    "warp": 1.5,
-    "on_heart": 0.85,
-    "roam": 64,
-    "coarse": 0.12,
-    "contrast": 1,
-    "corrupt": 0.02,
-}
-
-
-def _recipes(view: View) -> Config:
-    fine_tune = {
-        "start_from": "bundle",
-        "max_epochs": 20,
-        "epoch_length": 50,
-        "val_interval": 2,
-        "batch_size": 16,
-        "crop_size": 96,
-        "learning_rate": 0.0001,
-        "falling_rate": True,
-        "weight_decay": 0.05,
-        "dice_weight": 1,
-        "freeze_norm": True,
-        "augmentation": _STRONG_AUGMENTATION,
-    }
-    scratch = fine_tune | {
-        "start_from": "scratch",
-        "max_epochs": 100,
-        "epoch_length": 172,
-        "val_interval": 5,
-        "batch_size": 96,
-        "crop_size": 128,
-        "learning_rate": 0.002,
-        "freeze_norm": False,
-    }
-    paper = scratch | {
-        "max_epochs": 500,
-        "epoch_length": None,
-        "batch_size": 20 if view == "sa" else 5,
-        "crop_size": 224,
-        "learning_rate": 0.001,
-        "falling_rate": False,
-        "weight_decay": 0,
-        "dice_weight": 0,
-        "augmentation": {"degrees": 180, "scale": 0.2, "shift": 20},
-    }
-    return {"fine_tune": fine_tune, "scratch": scratch, "paper": paper}
-
 
 def _make(path: str, **arguments: Any) -> Config:
     return {"_target_": f"monai_cmr_moco.{path}", **arguments}
 
 
-def _common(name: str) -> Config:
+def _common(name: str, output_dir: str) -> Config:
     return {
         "bundle_root": f"$find_bundle_root('{name}')",
         "dataset_dir": None,
+        "output_dir": f"output/{output_dir}",
         "device": "$default_device()",
     }
 
 
-def _network(view: View, reader: Config) -> Config:
+def _for_right_ventricle(task: Task, value: object = True) -> Config:
+    return {"right_ventricle": value} if task == "sa_rv" else {}
+
+
+def _network(task: Task, reader: Config) -> Config:
     steps = [reader, _make("bundle.preprocessing.Standardized")]
     steps.append(_make("transforms.pad.ZeroPadd", keys=["image", "label"], size=224, allow_missing_keys=True))
     return {
-        "view": view,
+        "view": task,
         "torch_device": "$checked_device(@device)",
-        "network_def": _make("segmentation.FCN"),
+        "network_def": _make("segmentation.FCN", **_for_right_ventricle(task)),
         "network": "$@network_def.to(@torch_device)",
         "preprocessing": {"_target_": "monai.transforms.Compose", "transforms": steps},
         "inferer": _make("bundle.inferer.VentricleInferer", view="@view"),
     }
 
 
-def _labelled_data() -> Config:
+def _labelled_data(task: Task) -> Config:
+    values = {"blood_pool": BLOOD_POOL, "myocardium": MYOCARDIUM, "other_labels": []}
+    values |= _for_right_ventricle(task, RIGHT_VENTRICLE)
     return {
         "datalist": None,
-        "blood_pool": 1,
-        "myocardium": 2,
-        "other_labels": [],
+        **values,
         "set_aside": 0.2,
         "seed": 0,
-        "convention": "$label_convention(@blood_pool, @myocardium, @other_labels)",
+        "convention": f"$label_convention({', '.join(f'@{key}' for key in values)})",
         "cases": "$find_cases(@view, @datalist, @dataset_dir, @convention, @set_aside, @seed)",
     }
 
@@ -164,59 +88,57 @@ def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
     return {
         "handlers": [],
         "evaluator": _make(engine, **parts, device="@torch_device", **arguments, val_handlers="@handlers"),
-        "initialize": [
-            f"$start_run('{name}', '{config}')",
-            "$load_bundle_weights(@network_def, @bundle_root, @_meta_)",
-        ],
-        "run": ["$@evaluator.run()"],
+        **_stages(name, config),
     }
 
 
-def _inference(name: str, view: View) -> Config:
+def _stages(name: str, config: str) -> Config:
+    initialize = [f"$start_run('{name}', '{config}')", "$load_bundle_weights(@network_def, @bundle_root, @_meta_)"]
+    return {"initialize": initialize, "run": ["$@evaluator.run()"]}
+
+
+def _inference(name: str, task: Task) -> Config:
     reader = _make("bundle.inference.ReadView", view="@view", bundle_root="@bundle_root", device="@torch_device")
     return {
-        **_common(name),
-        "output_dir": "output/labels",
-        **_network(view, reader),
+        **_common(name, "labels"),
+        **_network(task, reader),
         "dataset": _dataset("$find_inputs(@dataset_dir, loose_files=True)"),
         **_labelling(name, "inference", "bundle.inference.Segmentation"),
     }
 
 
-def _evaluation(name: str, view: View) -> Config:
+def _evaluation(name: str, task: Task) -> Config:
     return {
-        **_common(name),
-        "output_dir": f"output/{name}_evaluation",
-        **_labelled_data(),
+        **_common(name, f"{name}_evaluation"),
+        **_labelled_data(task),
         "compare_with": None,
         "second_labels": "$find_second_labels(@view, @compare_with, @convention)",
         "subjects": "$'unseen' if @compare_with is None else 'all'",
-        **_network(view, _make("bundle.cases.ReadCase")),
+        **_network(task, _make("bundle.cases.ReadCase", **_for_right_ventricle(task))),
         "dataset": _dataset("$@cases.for_evaluation(@subjects, @second_labels)"),
         **_labelling(name, "evaluate", "bundle.evaluation.evaluators.Evaluation", second_labels="@second_labels"),
     }
 
 
-def _training(name: str, view: View) -> Config:
-    recipes = _recipes(view)
+def _training(name: str, task: Task) -> Config:
+    recipes = recipes_for(TARGETS[task].view)
     settings = list(recipes["fine_tune"])
     choices = ("recipe", *settings, "blood_pool", "myocardium", "set_aside", "seed")
     fixed = [key for key in choices if key not in ("max_epochs", "val_interval")]  # a run may resume with more epochs
     return {
-        **_common(name),
-        "output_dir": f"output/{name}",
-        **_labelled_data(),
+        **_common(name, name),
+        **_labelled_data(task),
         "recipe": "fine_tune",
         "recipes": recipes,
         **{key: f"$choose_recipe(@recipes, @recipe)['{key}']" for key in settings},
         "mixed_precision": "$has_bfloat16_gpu(@torch_device)",
         "tensorboard": False,
-        **_network(view, _make("bundle.cases.ReadCase")),
+        **_network(task, _make("bundle.cases.ReadCase", **_for_right_ventricle(task))),
         "network": "$@network_def.to(@torch_device, memory_format=torch.channels_last)",
         "folder": "$training_folder(@output_dir, @bundle_root)",
         "split": "$@cases.for_training()",
         "keeper": "@train#handlers#2",
-        "train": _train_section(fixed),
+        "train": _train_section(task, fixed),
         "validate": {
             "preprocessing": "@preprocessing",
             "inferer": "@inferer",
@@ -255,7 +177,14 @@ def _tensorboard(**arguments: Any) -> Config:
     }
 
 
-def _train_section(fixed: list[str]) -> Config:
+def _loss(task: Task) -> Config:
+    if task == "sa_rv":
+        return _make("bundle.training.trainer.BothVentriclesLoss", dice_weight="@dice_weight")
+    settings = {"include_background": False, "to_onehot_y": True, "softmax": True, "batch": True}
+    return {"_target_": "monai.losses.DiceCELoss", **settings, "lambda_dice": "@dice_weight"}
+
+
+def _train_section(task: Task, fixed: list[str]) -> Config:
     return {
         "preprocessing": "@preprocessing",
         "dataset": _make("bundle.training.patches.Patches", data="$@split.training", transform="@train#preprocessing"),
@@ -264,14 +193,7 @@ def _train_section(fixed: list[str]) -> Config:
         "inferer": _make(
             "bundle.training.trainer.TrainingInferer", mixed_precision="@mixed_precision", freeze_norm="@freeze_norm"
         ),
-        "loss": {
-            "_target_": "monai.losses.DiceCELoss",
-            "include_background": False,
-            "to_onehot_y": True,
-            "softmax": True,
-            "batch": True,
-            "lambda_dice": "@dice_weight",
-        },
+        "loss": _loss(task),
         "optimizer": {
             "_target_": "torch.optim.AdamW",
             "params": "$@network.parameters()",
@@ -310,29 +232,21 @@ def _train_section(fixed: list[str]) -> Config:
 
 
 def _correction() -> Config:
-    options = {
-        "method": "joint",
-        "outputs": None,
-        "use_labels": False,
-        "frames": [0],
-        "in_plane_only": False,
-        "bundles": None,
-    }
+    defaults = {field.name: field.default for field in fields(Settings) if field.name != "choices"}
+    options = {name: value if isinstance(value, str | bool) else None for name, value in defaults.items()}
     return {
-        **_common(MOCO),
-        "output_dir": "output/corrected",
+        **_common(MOCO, "corrected"),
         **options,
-        # The zoo requires these ids. The correction runs four networks, and has no single one of its own.
-        "network_def": None,
+        # The zoo checks and exports this network. The correction's workers load their own copies of it.
+        "network_def": _make("segmentation.FCN", right_ventricle=True),
         "inferer": None,
         "dataset": "$find_inputs(@dataset_dir, loose_files=False)",
         "evaluator": _make(
             "bundle.moco.MocoEvaluator",
             output_dir="$path_of(@output_dir)",
-            **{key: f"@{key}" for key in ("dataset", "device", *options)},
+            **{key: f"@{key}" for key in ("dataset", *options)},
         ),
-        "initialize": [f"$start_run('{MOCO}', 'inference')"],
-        "run": ["$@evaluator.run()"],
+        **_stages(MOCO, "inference"),
     }
 
 
@@ -352,4 +266,4 @@ def configs_of(name: str) -> dict[str, Config]:
     if name == MOCO:
         return {"inference": _with_imports(_correction())}
     makers = {"inference": _inference, "train": _training, "evaluate": _evaluation}
-    return {stem: _with_imports(make(name, VIEW_OF[name])) for stem, make in makers.items()}
+    return {stem: _with_imports(make(name, TASK_OF[name])) for stem, make in makers.items()}

@@ -3,26 +3,24 @@
 from typing import Any
 
 from monai_cmr_moco import __version__
-from monai_cmr_moco.core.views import View
-from monai_cmr_moco.segmentation.weights import WEIGHTS_FORMAT
+from monai_cmr_moco.bundle.targets import TARGETS
+from monai_cmr_moco.segmentation.weights import WEIGHTS_FORMAT, Task
 
 Metadata = dict[str, Any]
-
-VIEW_NAMES: dict[View, str] = {
-    "sa": "short-axis",
-    "2ch": "two-chamber",
-    "3ch": "three-chamber",
-    "4ch": "four-chamber",
-}
 
 _SHARED: Metadata = {
     "schema": "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json",
     "version": __version__,
-    "changelog": {"0.1.0": "First release."},
-    "monai_version": "1.6.0",
-    "pytorch_version": "2.8.0",
-    "numpy_version": "1.26.0",
-    "required_packages_version": {"monai_cmr_moco": __version__, "pytorch-ignite": "0.5.0", "nibabel": "5.2.0"},
+    "changelog": {
+        "0.1.0": "First release.",
+        __version__: "One network for all views, hardened against artefacts, with an output for the right ventricle.",
+    },
+    # The zoo installs exactly these versions.
+    "monai_version": "1.6.2",
+    "pytorch_version": "2.13.0",
+    "numpy_version": "2.2.6",
+    "required_packages_version": {"monai_cmr_moco": __version__, "pytorch-ignite": "0.5.5", "nibabel": "5.3.2"},
+    "weights_format": WEIGHTS_FORMAT,
     "authors": "The monai_cmr_moco contributors",
     "copyright": "Copyright (c) the monai_cmr_moco contributors",
     "data_type": "dicom, nibabel",
@@ -35,13 +33,13 @@ _SHARED: Metadata = {
 }
 
 
-def _tensor(kind: str, form: str, shape: list, value_range: list[int], channels: list[str]) -> Metadata:
+def _tensor(form: str, value_range: list[int], channels: list[str]) -> Metadata:
     return {
-        "type": kind,
+        "type": "image",
         "format": form,
         "modality": "MR",
         "num_channels": len(channels),
-        "spatial_shape": shape,
+        "spatial_shape": [224, 224],
         "dtype": "float32",
         "value_range": value_range,
         "is_patch_data": False,
@@ -49,37 +47,41 @@ def _tensor(kind: str, form: str, shape: list, value_range: list[int], channels:
     }
 
 
-def segmentation_metadata(view: View, weights_sha256: str, data_source: str, scores: dict[str, float]) -> Metadata:
-    classes = ["background", "blood pool", "myocardium"]
+def _network(right_ventricle: bool, weights_sha256: str) -> Metadata:
+    classes = ["background", "blood pool", "myocardium", "right ventricle"][: 3 + right_ventricle]
     return {
-        **_SHARED,
-        "name": f"Left ventricle segmentation in {VIEW_NAMES[view]} cine MRI",
-        "task": f"Segment the left ventricle in {VIEW_NAMES[view]} cine MRI",
-        "description": "The 17-layer FCN of Sinclair et al. (2017), which labels the blood pool and the myocardium.",
-        "data_source": data_source,
         "image_classes": "One slice at 1.8 mm, with its 1st to 99th percentile scaled to 0-1 and clipped.",
-        "label_classes": "0 background, 1 blood pool, 2 myocardium",
-        "pred_classes": "Three channels of logits: background, blood pool, myocardium",
-        "eval_metrics": scores,
-        "view": view,
-        "weights_format": WEIGHTS_FORMAT,
+        "label_classes": ", ".join(f"{value} {name}" for value, name in enumerate(classes)),
+        "pred_classes": "Logits of background, blood pool and myocardium, for a softmax"
+        + "; then that of the right ventricle, for a sigmoid" * right_ventricle,
         "weights_sha256": weights_sha256,
         "network_data_format": {
-            "inputs": {"image": _tensor("image", "magnitude", [224, 224], [0, 1], ["image"])},
-            "outputs": {"pred": _tensor("image", "segmentation", [224, 224], [], classes)},
+            "inputs": {"image": _tensor("magnitude", [0, 1], ["image"])},
+            "outputs": {"pred": _tensor("segmentation", [], classes)},
         },
     }
 
 
-def correction_metadata() -> Metadata:
+def segmentation_metadata(task: Task, weights_sha256: str, data_source: str, scores: dict[str, float]) -> Metadata:
+    target = TARGETS[task]
+    return {
+        **_SHARED,
+        "name": f"{target.structure.capitalize()} segmentation in {target.view_name} cine MRI",
+        "task": f"Segment the {target.structure} in {target.view_name} cine MRI",
+        "description": f"The 17-layer FCN of Sinclair et al. (2017), which labels the {target.structure}.",
+        "data_source": data_source,
+        "eval_metrics": scores,
+        "view": task,
+        **_network(task == "sa_rv", weights_sha256),
+    }
+
+
+def correction_metadata(weights_sha256: str, data_source: str) -> Metadata:
     return {
         **_SHARED,
         "name": "Breath-hold motion correction of cine MRI",
-        "task": "Align the short-axis and long-axis planes of a cardiac cine study",
+        "task": "Align the planes of a cardiac cine study, and measure the ventricles",
         "description": "Segments the left ventricle in every plane, and finds the translations that make them agree.",
-        "data_source": "This bundle has no weights of its own. It uses the four segmentation bundles.",
-        "network_data_format": {
-            "inputs": {"image": _tensor("image", "magnitude", ["*", "*", "*"], [], ["cine"])},
-            "outputs": {"pred": _tensor("tuples", "points", ["*"], [], ["right, mm", "anterior, mm", "superior, mm"])},
-        },
+        "data_source": data_source,
+        **_network(True, weights_sha256),
     }

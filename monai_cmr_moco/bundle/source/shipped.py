@@ -1,8 +1,8 @@
 """What the shipped weights learnt from, and what ``evaluate.json`` measured for them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from monai_cmr_moco.core.views import View
+from monai_cmr_moco.segmentation.weights import Task
 
 TRAINING_DATA = (
     "1,516 short-axis slices of 80 ACDC subjects, labelled by ACDC's clinical experts, and 1,707 short-axis and "
@@ -10,18 +10,22 @@ TRAINING_DATA = (
 )
 
 
-@dataclass(frozen=True)
-class Release:
-    """One view's scores. Dice is (blood pool, myocardium) on the ``validation`` subjects at end-diastole."""
+class Release(NamedTuple):
+    """Each region's Dice on the ``validation`` images at end-diastole and at end-systole, and the paper's own."""
 
     validation: str
-    dice: tuple[float, float]
-    paper_dice: tuple[float, float]
+    dice: tuple[float, ...]
+    systolic_dice: tuple[float, ...]
+    paper_dice: tuple[float, ...] = ()
 
 
-RELEASES: dict[View, Release] = {
-    "sa": Release("the stacks of 20 other ACDC subjects, with their experts' labels", (0.967, 0.891), (0.948, 0.821)),
-    "2ch": Release("9 model-labelled images of 6 other Sunnybrook subjects", (0.969, 0.897), (0.968, 0.825)),
-    "3ch": Release("8 model-labelled images of 6 other Sunnybrook subjects", (0.970, 0.905), (0.959, 0.821)),
-    "4ch": Release("7 model-labelled images of 6 other Sunnybrook subjects", (0.970, 0.896), (0.966, 0.846)),
+_ACDC = "the stacks of 20 other ACDC subjects, with their experts' labels"
+_SUNNYBROOK = "model-labelled images of 6 other Sunnybrook subjects, {} at end-diastole and {} at end-systole"
+
+RELEASES: dict[Task, Release] = {
+    "sa": Release(_ACDC, (0.967, 0.892), (0.926, 0.900), (0.948, 0.821)),
+    "2ch": Release(_SUNNYBROOK.format(9, 6), (0.970, 0.898), (0.928, 0.918), (0.968, 0.825)),
+    "3ch": Release(_SUNNYBROOK.format(8, 4), (0.970, 0.905), (0.944, 0.919), (0.959, 0.821)),
+    "4ch": Release(_SUNNYBROOK.format(7, 6), (0.970, 0.895), (0.940, 0.921), (0.966, 0.846)),
+    "sa_rv": Release(_ACDC, (0.944,), (0.813,)),
 }

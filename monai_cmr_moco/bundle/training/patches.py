@@ -12,19 +12,20 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from monai_cmr_moco.bundle.cases import Case
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE
 from monai_cmr_moco.segmentation.canvas import CANVAS_SIZE
 
 
 @dataclass
 class _Slice:
-    pixels: Tensor  # (3, X, Y) uint8: the image, and each pixel's share of blood pool and of myocardium
+    pixels: Tensor  # (1 + classes, X, Y) uint8: the image, and each pixel's share of each class
     heart: Tensor  # (2,), in pixels
 
 
 class Patches(Dataset):
-    """Each slice of each case as 224×224 pixels that hold its heart, at 150 kB a slice.
+    """Each slice of each case as 224×224 pixels that hold its heart, at up to 200 kB a slice.
 
-    An item has ``patch``, (3, 224, 224) uint8, and ``heart``, the ventricle's place (2,) from the patch's centre.
+    An item has ``patch``, (1 + classes, 224, 224) uint8, and ``heart``, its place (2,) from the patch's centre.
     """
 
     def __init__(self, data: Sequence[Case], transform: Callable) -> None:
@@ -37,9 +38,16 @@ class Patches(Dataset):
                 alike[case.subject, channels.shape].append((channels * 255).round().byte())
         for slices in alike.values():
             self._add(slices)
-        if self._slices and not any(each.pixels[1:].any() for each in self._slices):
+        if self._slices and not any(each.pixels[1:RIGHT_VENTRICLE].any() for each in self._slices):
+            raise MocoError("The labels hold no blood pool or myocardium; check --blood_pool and --myocardium.")
+        # Their right ventricle would be learnt as background.
+        subjects = {subject for subject, shape in alike if shape[0] > RIGHT_VENTRICLE}
+        subjects -= {
+            subject for (subject, _), slices in alike.items() if any(p[RIGHT_VENTRICLE:].any() for p in slices)
+        }
+        if subjects:
             raise MocoError(
-                "The training labels hold no blood pool or myocardium; check --blood_pool and --myocardium."
+                f"The labels of {min(subjects)} hold no right ventricle; add it, or check --right_ventricle."
             )
 
     def _add(self, slices: list[Tensor]) -> None:
