@@ -2,33 +2,33 @@
 
 from collections.abc import Sequence
 
-import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from monai_cmr_moco.bundle.preprocessing import as_plane_image
+from monai_cmr_moco.core.labels import left_ventricle
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.views import View
-from monai_cmr_moco.segmentation.finding import paint
-from monai_cmr_moco.segmentation.runner import Runner
-from monai_cmr_moco.segmentation.segmenter import search_studies
+from monai_cmr_moco.segmentation.segmenter import segment_with
+from monai_cmr_moco.segmentation.weights import Task
 
 
 class VentricleInferer(Inferer):
-    """Labels one study's planes of ``view``, exactly as ``Segmenter`` does."""
+    """Labels one study's planes of ``view`` exactly as ``Segmenter`` does, with the given network for that view.
 
-    def __init__(self, view: View) -> None:
+    Only ``sa_rv`` gives the right ventricle, as 3 beside the left.
+    """
+
+    def __init__(self, view: Task) -> None:
         self.view = view
 
-    @torch.no_grad()
     def __call__(  # type: ignore[override]
         self, inputs: Sequence[MetaTensor], network: nn.Module, originals: Sequence[Section] | None = None
     ) -> list[Tensor]:
-        """Labels (frames, X, Y) for the preprocessed ``inputs``, on their own grids or those of ``originals``."""
-        device = next(network.parameters()).device
-        runner = Runner(network, device)
-        canvases = [as_plane_image(image, self.view, device) for image in inputs]
-        (searches,) = search_studies(lambda _: runner, [canvases])
-        grids = originals or canvases
-        return [paint(search.findings, search.canvas, grid) for search, grid in zip(searches, grids, strict=True)]
+        """Labels (frames, X, Y) for the preprocessed ``inputs``.
+
+        Given the ``originals``, it labels those instead, on their own grids: a small heart needs their finer pixels.
+        """
+        planes = originals or [as_plane_image(image, "sa" if self.view == "sa_rv" else self.view) for image in inputs]
+        labels = segment_with({self.view: network}, planes)
+        return labels if self.view == "sa_rv" else [left_ventricle(each) for each in labels]

@@ -1,6 +1,6 @@
-"""Removing findings that cannot be the ventricle: the aortic root, an atrium, the stomach beyond the apex.
+"""Removing regions that cannot be a ventricle: the aortic root, an atrium, the stomach beyond the apex.
 
-The planes are not aligned yet, and any of them may be 25 mm off. Position alone therefore condemns a finding only
+The planes are not aligned yet, and any of them may be 25 mm off. So a region is removed for its position alone only
 beyond that. Nearer, it must also look wrong: the network is unsure of it, or it is too small for its place.
 """
 
@@ -10,143 +10,110 @@ from dataclasses import dataclass
 import numpy as np
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.anatomy import towards_apex
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.plane import matching_frame
-from monai_cmr_moco.core.views import View
-from monai_cmr_moco.segmentation.canvas import PIXEL_MM
-from monai_cmr_moco.segmentation.finding import SURE, Finding
-from monai_cmr_moco.segmentation.search import Search, in_stack_order, stack_normal
-
-_LEAST_CONFIDENCE = 0.7
-_USUAL_LONG_AXIS_MM2 = 2500  # an adult's ventricle covers more of a long-axis view, even in systole
-_MOTION_MM = 25
-_SLAB_MM = 5  # a slice also shows what lies this far from its plane
-_OFF_AXIS_MM = _MOTION_MM + 20  # stacks are tilted, and ventricles bent
-_ROOT_SHARE = 0.5  # the aortic root has less than this of the ventricle's widest section
+from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of
+from monai_cmr_moco.segmentation.detection import Detection, Region
+from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH, STACK
 
 
 @dataclass(frozen=True, eq=False)
-class _Ring:
-    """A short-axis finding, in the stack's frame: its slice's place in the stack, and positions in mm."""
+class _Slice:
+    """A region in the stack's frame: its slice's place in the stack, its height along the normal and its offset."""
 
-    search: Search
-    frame: int
-    finding: Finding
+    region: Region
     place: int
     height: float
-    centre: Floats
+    offset: Floats
 
 
-def remove_false_ventricles(study: Sequence[Search]) -> None:
-    """Set the findings that are not the ventricle to None, in each frame by itself."""
-    for search in study:
-        search.findings = [
-            each if each and _is_plausible(each, search.canvas.view) else None for each in search.findings
-        ]
-    slices = [search for search in study if search.canvas.view == "sa"]
-    if not slices:
-        return
-    normal, slices = stack_normal(slices), in_stack_order(slices)
-    long_axis = [search for search in study if search.canvas.view != "sa"]
-    count = max(len(search.findings) for search in slices)
-    false = []
-    for frame in range(count):
-        rings = _rings(slices, normal, frame, count)
-        if len(rings) == 1 and len(slices) > 2 and not rings[0].finding.convincing:
-            false += rings  # a whole stack shows more of a ventricle than one doubtful patch
-        elif rings:
-            false += _false_rings(rings, _extent(long_axis, normal, frame, count))
-    for ring in false:
-        ring.search.findings[ring.frame] = None
+def clean_view(detection: Detection) -> Detection:
+    """A long-axis view has no neighbours to vouch for it, so its region must be either sure or full-sized."""
+    region = detection.left
+    if region is None or region.confidence < REGIONS.least_confidence:
+        return detection.keeping()
+    size = geometry.pixel_spacing(affine_of(detection.look.canvas)).prod() / PIXEL_MM**2
+    return detection.keeping(left=region.confidence > REGIONS.sure or region.area_mm2 > size * SEARCH.long_axis_mm2 / 2)
 
 
-def _is_plausible(finding: Finding, view: View) -> bool:
-    """A long-axis view has no neighbours to vouch for it, so there a finding must be either sure or full-sized."""
-    is_vouched_for = view == "sa" or finding.confidence > SURE or finding.area * PIXEL_MM**2 > _USUAL_LONG_AXIS_MM2
-    return finding.confidence > _LEAST_CONFIDENCE and is_vouched_for
+def clean_stack(detections: Sequence[Detection]) -> list[Detection]:
+    """One frame of a stack's slices, in their order, with only the regions that belong to the heart."""
+    normal = geometry.plane_normal(affine_of(detections[0].look.canvas))
+    left = _left_ventricle(_slices([each.left for each in detections], normal), normal, len(detections))
+    right = _right_ventricle(_slices([each.right for each in detections], normal), left)
+    left_places, right_places = ({each.place for each in slices} for slices in (left, right))
+    return [each.keeping(place in left_places, place in right_places) for place, each in enumerate(detections)]
 
 
-def _rings(slices: Sequence[Search], normal: Floats, frame: int, count: int) -> list[_Ring]:
-    """The findings of one frame. A blank slice takes no place, as it says nothing on where the ventricle ends."""
-    frames = [(search, matching_frame(frame, count, len(search.findings))) for search in slices]
-    shown = [(search, own) for search, own in frames if search.findings[own] or search.canvas.pixels[own].amax() > 0]
-    rings = []
-    for place, (search, own) in enumerate(shown):
-        if finding := search.findings[own]:
-            centre = geometry.pixel_to_world(search.affine, finding.points.mean(axis=0))
-            height = float(centre @ normal)
-            rings.append(_Ring(search, own, finding, place, height, centre - height * normal))
-    return rings
-
-
-def _extent(long_axis: Sequence[Search], normal: Floats, frame: int, count: int) -> tuple[float, float] | None:
-    """The lowest and the highest point along ``normal`` at which a long-axis view plainly shows the ventricle."""
-    heights = [
-        geometry.pixel_to_world(search.affine, finding.points) @ normal
-        for search in long_axis
-        if (finding := search.findings[matching_frame(frame, count, len(search.findings))]) and finding.convincing
+def _slices(regions: Sequence[Region | None], normal: Floats) -> list[_Slice]:
+    return [
+        _Slice(region, place, height := float(region.centroid @ normal), region.centroid - height * normal)
+        for place, region in enumerate(regions)
+        if region and region.confidence > REGIONS.least_confidence
     ]
-    return (min(map(np.min, heights)), max(map(np.max, heights))) if heights else None
 
 
-def _false_rings(rings: list[_Ring], extent: tuple[float, float] | None) -> list[_Ring]:
-    on_axis = _on_axis(rings)
+def _left_ventricle(slices: list[_Slice], normal: Floats, count: int) -> list[_Slice]:
+    if not slices or (len(slices) == 1 and count > 2 and not slices[0].region.is_convincing):
+        return []  # a whole stack shows more of a ventricle than one doubtful patch
+    on_axis = _on_axis(slices)
     body = _body(on_axis)
-    if extent and np.mean([extent[0] <= ring.height <= extent[1] for ring in body]) < 0.5:
-        extent = None  # the views disagree, which is for the alignment to report
-    widest = max(ring.finding.area for ring in body)
-    full = [ring for ring in body if ring.finding.area >= _ROOT_SHARE * widest]
-    up = _towards_base(body)
-    last_full = max(up * ring.height for ring in full)
+    wide = STACK.root_share * max(each.region.area_mm2 for each in body)
+    apex = towards_apex(normal, [each.height for each in body], [each.region.area_mm2 for each in body])
+    up = -apex @ normal if len(body) > 3 else 0  # fewer slices do not tell which end is the base
+    last_wide = max(up * each.height for each in body if each.region.area_mm2 >= wide)
 
-    def is_false(ring: _Ring) -> bool:
-        if ring not in on_axis:
-            # Amid the ventricle's slices, a sure finding is a slice with a wrong position.
-            return not (ring.finding.convincing and body[0].place <= ring.place <= body[-1].place)
-        beyond_stack = max(body[0].height - ring.height, ring.height - body[-1].height)
-        beyond_views = max(extent[0] - ring.height, ring.height - extent[1]) if extent else -np.inf
-        if (beyond_views if extent else beyond_stack - 2 * _SLAB_MM) > _MOTION_MM + _SLAB_MM:
-            return True
-        if ring.finding.confidence < SURE and (ring not in body or beyond_views > _SLAB_MM):
-            return True
-        # No motion brings a section as small as the apex's to the base.
-        above_full = up * ring.height - last_full
-        is_past_base = ring not in body or beyond_views > 0 or (above_full > 3 * _SLAB_MM and not extent)
-        return above_full > 0 and is_past_base and ring.finding.area < _ROOT_SHARE * widest
+    def belongs(each: _Slice) -> bool:
+        if each not in on_axis:
+            # Amid the ventricle's slices, a sure region is a slice with a wrong position.
+            return each.region.is_convincing and body[0].place <= each.place <= body[-1].place
+        above = up * each.height - last_wide
+        if each.region.area_mm2 < wide and above > (STACK.root_height_mm if each in body else 0):
+            return False  # no motion brings a section as small as the apex's to the base
+        is_near = min(abs(each.height - other.height) for other in body) <= STACK.beyond_ends_mm
+        return each in body or (is_near and each.region.confidence > REGIONS.sure)
 
-    return [ring for ring in rings if is_false(ring)]
+    return list(filter(belongs, slices))
 
 
-def _weight(ring: _Ring) -> float:
-    return ring.finding.area * (ring.finding.confidence - _LEAST_CONFIDENCE)
+def _right_ventricle(slices: list[_Slice], left: list[_Slice]) -> list[_Slice]:
+    """The right ventricle is one body, which lies against the left."""
+    if not left:
+        return []
+    beside = [each for each in slices if _gap(each, min(left, key=lambda other: abs(other.place - each.place))) < 1]
+    return _body(beside) if beside else []
 
 
-def _on_axis(rings: list[_Ring]) -> list[_Ring]:
-    """Those near the finding that lies most centrally among them all."""
-    centres = np.array([ring.centre for ring in rings])
-    distances = np.linalg.norm(centres[:, None] - centres, axis=-1)
-    central = (distances @ [_weight(ring) for ring in rings]).argmin()
-    return [ring for ring, distance in zip(rings, distances[central], strict=True) if distance <= _OFF_AXIS_MM]
+def _gap(first: _Slice, second: _Slice) -> float:
+    """The distance between two regions within the plane, as a share of that at which they could just touch."""
+    radii = (np.linalg.norm(each.region.corners[0] - each.region.corners[-1]) / 2 for each in (first, second))
+    return float(np.linalg.norm(first.offset - second.offset) / (sum(radii) + SEARCH.reach_mm))
 
 
-def _body(rings: list[_Ring]) -> list[_Ring]:
-    """The weightiest run of neighbouring slices. Runs of full-sized sections are one, whatever lies between them."""
-    widest = max(ring.finding.area for ring in rings)
-    full = [ring.place for ring in rings if ring.finding.convincing and ring.finding.area >= _ROOT_SHARE * widest]
-    runs = [[rings[0]]]
-    for ring in rings[1:]:
+def _weight(each: _Slice) -> float:
+    return each.region.area_mm2 * (each.region.confidence - REGIONS.least_confidence)
+
+
+def _on_axis(slices: list[_Slice]) -> list[_Slice]:
+    """Those near the region that lies most centrally among them all."""
+    offsets = np.array([each.offset for each in slices])
+    distances = np.linalg.norm(offsets[:, None] - offsets, axis=-1)
+    central = (distances @ [_weight(each) for each in slices]).argmin()
+    return [each for each, distance in zip(slices, distances[central], strict=True) if distance <= STACK.off_axis_mm]
+
+
+def _body(slices: list[_Slice]) -> list[_Slice]:
+    """The heaviest run of neighbouring slices. Runs of wide, sure sections are one, whatever lies between them."""
+    wide = STACK.root_share * max(each.region.area_mm2 for each in slices)
+    sure = [each.place for each in slices if each.region.confidence > REGIONS.sure and each.region.area_mm2 >= wide]
+    runs = [[slices[0]]]
+    for each in slices[1:]:
         previous = runs[-1][-1]
-        is_bridged = full and full[0] <= previous.place and ring.place <= full[-1]
-        if ring.place == previous.place + 1 or (is_bridged and ring.height - previous.height <= 2 * _MOTION_MM):
-            runs[-1].append(ring)
+        is_bridged = sure and sure[0] <= previous.place and each.place <= sure[-1]
+        if each.place == previous.place + 1 or (
+            is_bridged and abs(each.height - previous.height) <= 2 * SEARCH.reach_mm
+        ):
+            runs[-1].append(each)
         else:
-            runs.append([ring])
+            runs.append([each])
     return max(runs, key=lambda run: sum(map(_weight, run)))
-
-
-def _towards_base(body: list[_Ring]) -> int:
-    """1 or -1 along the stack's normal, whichever way the ventricle's bulk lies from its middle. 0 if it is unclear."""
-    heights = [ring.height for ring in body]
-    low, high = heights[0], heights[-1]
-    lean = np.average(heights, weights=[ring.finding.area for ring in body]) - (low + high) / 2
-    return int(np.sign(lean)) if len(body) >= 4 and abs(lean) > 0.04 * (high - low) else 0

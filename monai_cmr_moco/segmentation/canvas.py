@@ -1,5 +1,6 @@
 """What the networks see, in training and in use: a plane in one orientation, pixel size and intensity range."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,11 @@ REFERENCE_DIRECTION = np.array([0.8317, 0.4793, 0.2803])
 
 def affine_of(image: Section) -> Floats:
     return image.affine.cpu().numpy()
+
+
+def at_frames(image: Section, frames: Sequence[int]) -> Section:
+    """The image at these frames. Indexing with a list would send it to the device, and wait."""
+    return Section.of_image(image.view, image.affine, torch.stack([image.pixels[frame] for frame in frames]))
 
 
 def _regridded(image: Section, pixels: Tensor, axes: Floats, origin: Floats) -> Section:
@@ -63,12 +69,28 @@ def resample(image: Section, pixel_mm: float = PIXEL_MM) -> Section:
     return _regridded(image, pixels, np.diag(step), (step - 1) / 2)
 
 
-def scale_intensity(pixels: Tensor) -> Tensor:
-    """Each frame's 1st to 99th percentile as 0 to 1, clipped. A constant frame, or one of plain noise, becomes 0."""
+def remove_hot_pixels(pixels: Tensor) -> Tensor:
+    """A pixel that exceeds its neighbours by the image's whole range takes their value. Non-finite ones become 0."""
+    padded = functional.pad(pixels, (1, 1, 1, 1)).nan_to_num_(0, 0, 0)
+    pixels = padded[:, 1:-1, 1:-1]
+    # One hot neighbour does not raise this.
+    neighbours = torch.maximum(padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
+    neighbours.clamp_(max=torch.maximum(padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]))
+    low, high = _percentiles(neighbours[:, ::4, ::4])
+    return torch.where(pixels > neighbours + (high - low), neighbours, pixels)
+
+
+def _percentiles(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """The 1st and the 99th percentile (frames, 1, 1) of each frame."""
     values = pixels.flatten(1)
     tail = values.shape[1] // 100 + 1
-    low = values.topk(tail, largest=False, sorted=False).values.amax(1)[:, None, None]
-    high = values.topk(tail, sorted=False).values.amin(1)[:, None, None]
+    low, high = values.topk(tail, largest=False, sorted=False).values, values.topk(tail, sorted=False).values
+    return low.amax(1)[:, None, None], high.amin(1)[:, None, None]
+
+
+def scale_intensity(pixels: Tensor) -> Tensor:
+    """Each frame's 1st to 99th percentile as 0 to 1, clipped. A constant frame, or one of plain noise, becomes 0."""
+    low, high = _percentiles(pixels)
     scaled = (pixels - low).div_(high - low).nan_to_num_(0).clamp_(0, 1)
     return scaled.mul_(_shows_structure(scaled)[:, None, None])
 
@@ -81,9 +103,9 @@ def _shows_structure(pixels: Tensor) -> Tensor:
     return torch.minimum(down, across) > 0.15 * points.square().mean((1, 2))
 
 
-def standardize(image: Section) -> Section:
-    """The image reoriented, resampled to 1.8 mm and scaled to 0–1."""
-    image = resample(reorient(replace(image, image=image.pixels.float())))
+def standardize(image: Section, pixel_mm: float = PIXEL_MM) -> Section:
+    """The image without hot pixels, reoriented, resampled and scaled to 0–1."""
+    image = resample(reorient(replace(image, image=remove_hot_pixels(image.pixels.float()))), pixel_mm)
     return replace(image, image=scale_intensity(image.pixels))
 
 
@@ -98,9 +120,3 @@ def zero_pad(image: Section) -> Section:
     first, second = (pad_widths(length) for length in image.pixels.shape[1:])
     pixels = functional.pad(image.pixels, (*second, *first))
     return _regridded(image, pixels, np.eye(2), -np.array([first[0], second[0]], dtype=float))
-
-
-def pixel_map(source: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The matrix (2, 2) and offset (2,) from one plane's pixel coordinates to those of their shadow on another."""
-    mapping = np.linalg.pinv(target[:3, :2]) @ np.column_stack([source[:3, :2], source[:3, 3] - target[:3, 3]])
-    return mapping[:, :2], mapping[:, 2]

@@ -51,32 +51,41 @@ class FCN(nn.Module):
         self.c16 = ConvBlock(64, 64, size=1)
         self.c17 = nn.Conv2d(64, 3 + right_ventricle, 1)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, window: tuple[int, int, int, int] | None = None) -> Tensor:
+        """The logits, or only those of the pixels ``[top:bottom, left:right]`` of a ``window``.
+
+        The head takes half of the time, and the context around a window does not need it. Along the window's edge,
+        C14a sees zeros, as it does along an image's.
+        """
         a = self.c2(self.c1(images))
         b = self.c4(self.c3(a))
         c = self.c7(self.c6(self.c5(b)))
         d = self.c10(self.c9(self.c8(c)))
         e = self.c13(self.c12(self.c11(d)))
-        maps = [self.c14a(a), self.c14b(b), self.c14c(c), self.c14d(d), self.c14e(e)]
-        return self.c17(self._literal_head(maps) if self.literal else self._folded_head(maps))
+        top, left, bottom, right = (0, 0, a.shape[2], a.shape[3]) if window is None else window
+        maps = [self.c14a(a[:, :, top:bottom, left:right]), self.c14b(b), self.c14c(c), self.c14d(d), self.c14e(e)]
+        return self.c17(self._literal_head(maps, top, left) if self.literal else self._folded_head(maps, top, left))
 
-    def _literal_head(self, maps: list[Tensor]) -> Tensor:
-        enlarged = [maps[0]] + [_enlarge(maps[level], level) for level in range(1, len(maps))]
-        return self.c16(self.c15(torch.cat(enlarged, dim=1)))
+    def _literal_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
+        height, width = maps[0].shape[2], maps[0].shape[3]
+        enlarged = [_enlarge(maps[level], level)[:, :, top:, left:][:, :, :height, :width] for level in range(1, 5)]
+        return self.c16(self.c15(torch.cat([maps[0]] + enlarged, dim=1)))  # noqa: RUF005 (TorchScript)
 
-    def _folded_head(self, maps: list[Tensor]) -> Tensor:
+    def _folded_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
         """Empties ``maps`` as it goes, which frees their memory early."""
         weights = (self.c16.conv.weight.flatten(1) @ self.c15.weight.flatten(1))[:, :, None, None].chunk(5, dim=1)
         bias = self.c15.bias
         assert bias is not None
         total = functional.conv2d(maps.pop(0), weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
         count, channels, height, width = total.shape
-        total = total.permute(0, 2, 3, 1).reshape(count * height, width, channels)
+        total = total.permute(0, 2, 3, 1).reshape(count, height, width * channels)
         # Bilinear up-sampling is one matrix for each axis, so no coarse map is ever held at full size.
         for level in range(1, len(weights)):
             coarse = functional.conv2d(maps.pop(0), weights[level]).permute(0, 2, 3, 1)
-            rows = (_enlarging_matrix(coarse, 1, level) @ coarse.flatten(2)).view(count * height, -1, channels)
-            total.baddbmm_(_enlarging_matrix(coarse, 2, level).expand(count * height, -1, -1), rows)
+            across = _enlarging_matrix(coarse, 2, level)[left : left + width]
+            down = _enlarging_matrix(coarse, 1, level)[top : top + height]
+            rows = torch.bmm(across.expand(count * coarse.shape[1], -1, -1), coarse.flatten(0, 1))
+            total.baddbmm_(down.expand(count, -1, -1), rows.view(count, -1, width * channels))
         return self.c16.norm(total.view(count, height, width, channels).permute(0, 3, 1, 2)).relu_()
 
 

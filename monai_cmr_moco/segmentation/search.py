@@ -1,166 +1,141 @@
-"""Finding the ventricle while showing the network as few pixels as is safe.
+"""Finding the heart in one frame of a study, while showing the network as few pixels as is safe.
 
-A coarse look at one whole image says where the heart is. The network then sees only a window around it, in each slice
-and frame. Wherever the result leaves doubt that the window held the whole ventricle, it sees the whole image instead.
-No other view has a say, so a view's findings are the same alone as in its study.
+A coarse look proposes a place, and a window there is labelled. That stands only if something else confirms it: the
+other slices for a stack, and the stack for a long-axis view. If not, whole images are surveyed at several scales.
+
+A stack depends on no other plane, and a view only on the stack. So planes that are dropped later change nothing.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
-from torch import Tensor
-from torch.nn import functional
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation.canvas import affine_of
-from monai_cmr_moco.segmentation.finding import SURE, Finding
-from monai_cmr_moco.segmentation.network import STRIDE
-from monai_cmr_moco.segmentation.runner import Runner
-from monai_cmr_moco.segmentation.window import Window
+from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view
+from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize
+from monai_cmr_moco.segmentation.detection import Detection, Look, Region
+from monai_cmr_moco.segmentation.looking import examine, examine_carefully, outline_of, whole_image, window_around
+from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH, WINDOWS
+from monai_cmr_moco.segmentation.rounds import Search, together
 
 COARSE_ZOOM = 1.75
 """How much larger a pixel is in the coarse look. Training includes this scale."""
 
-_MARGIN = 14  # pixels of context around the ventricle
-_CLEARANCE = 4  # a ventricle with less context than this may have been cut
-_SCRAP_AREA = 150  # pixels; a smaller finding is not worth a second look, however unsure
-_LONG_AXIS_REACH = 27  # pixels, half a ventricle's length: a coarse look at a long axis often finds only a part
-_SCOUTED_AT = (0.5, 0.3, 0.7)  # the places in a stack to look at, until one shows a ventricle
+
+def heart_size(detections: Sequence[Detection]) -> float:
+    """The zoom that a stack's or a view's heart needs: 1 for usual sizes, or else its size in steps of √2."""
+    regions = [each.left for each in detections if each.left and each.left.confidence > REGIONS.least_confidence]
+    if not regions:
+        return 1
+    usual = SEARCH.short_axis_mm2 if detections[0].look.canvas.view == "sa" else SEARCH.long_axis_mm2
+    size = np.sqrt(max(region.area_mm2 for region in regions) / usual)
+    return 1 if SEARCH.usual_sizes[0] <= size <= SEARCH.usual_sizes[1] else float(2 ** (round(2 * np.log2(size)) / 2))
 
 
-@dataclass(eq=False)
-class Search:
-    """The search of one canvas: where the network looks, and what it has found in each frame so far."""
+@dataclass(frozen=True, eq=False)
+class Heart:
+    """Where a stack shows the left ventricle, and its ``heart_size``."""
 
-    canvas: Section
-    findings: list[Finding | None] = field(default_factory=list)
+    sections: list[Region]
+    size: float
 
-    def __post_init__(self) -> None:
-        self.affine = affine_of(self.canvas)
-        self.whole = self.window = Window.whole(self.canvas.pixels.shape)
-
-    def aim(self, outline: Floats) -> None:
-        """Look around the shadow of ``outline`` (N, 3), in RAS mm."""
-        self.window = Window.around(geometry.world_to_pixel(self.affine, outline), _MARGIN, self.whole.shape)
-
-    def reach(self, corners: Floats) -> Floats:
-        """Where the ventricle may lie, in RAS mm, if a part of it has these ``corners`` in pixels."""
-        if self.canvas.view != "sa":
-            corners = np.vstack([corners, corners.mean(axis=0) + _LONG_AXIS_REACH * np.array([[-1], [1]])])
-        return geometry.pixel_to_world(self.affine, corners)
-
-    def outline(self, finding: Finding) -> Floats:
-        return geometry.pixel_to_world(self.affine, finding.box.corners)
-
-    def needs_more_context(self, finding: Finding | None) -> bool:
-        """Whether the window may have cut the ventricle, or left the network unsure of it."""
-        if finding is None:
-            return 0 in self.window.shape
-        return (finding.confidence < SURE and finding.area > _SCRAP_AREA) or self.may_cut(finding)
-
-    def may_cut(self, finding: Finding) -> bool:
-        return not self.window.contains(Window.around(finding.box.corners, _CLEARANCE, self.whole.shape, step=1))
+    def holds(self, region: Region) -> bool:
+        distance = min(np.linalg.norm(section.centroid - region.centroid) for section in self.sections)
+        return bool(distance < SEARCH.reach_mm + 15 * self.size)
 
 
-def stack_normal(searches: Sequence[Search]) -> Floats:
-    """The direction in which slices are ordered. It comes from a canvas, so no storage order shows in it."""
-    return geometry.unit(np.cross(*searches[0].affine[:3, :2].T))
+class Finder:
+    """Searches one frame of a stack's slices, given in their order, or of one long-axis view."""
+
+    def __init__(self, planes: Sequence[Section]) -> None:
+        self._count = len(planes)
+        self._canvas = cache(partial(_canvas, planes))
+        self._planes = planes
+
+    def find_stack(self) -> Search[list[Detection]]:
+        found = yield from self._find_quickly()
+        if not _is_confirmed(found):
+            found = yield from self._survey(found)
+        found = yield from together(self._check_slice(found, place) for place in range(self._count))
+        return clean_stack(found)
+
+    def find_view(self, heart: Heart | None) -> Search[list[Detection]]:
+        found = yield from self._find_quickly(heart.size if heart else None)
+        if heart is None:
+            found = yield from self._survey(found)
+        elif not (found[0].left and found[0].is_convincing and heart.holds(found[0].left)):
+            guided = yield from self._look_around(outline_of(heart.sections), heart.size)
+            is_elsewhere = found[0].is_convincing and _evidence(guided) < _evidence(found) / 2
+            found = found if is_elsewhere else guided  # a wrong position is for the alignment to report
+        (detection,) = found
+        if detection.left and detection.left.confidence < REGIONS.clear:
+            detection = yield from examine_carefully(detection)
+        return [clean_view(detection)]
+
+    def _find_quickly(self, size: float | None = None) -> Search[list[Detection]]:
+        (coarse,) = yield [whole_image(self._canvas(self._count // 2, COARSE_ZOOM))]
+        return (yield from self._follow_up(coarse, size)) if coarse.left else [coarse.keeping()] * self._count
+
+    def _survey(self, best: list[Detection]) -> Search[list[Detection]]:
+        """The likeliest of ``best`` and of what whole images show, from an adult's scale downwards."""
+        places = dict.fromkeys(int(share * self._count) for share in SEARCH.survey_places)
+        field_of_view = max(geometry.pixel_spacing(affine_of(self._planes[0])) * self._planes[0].pixels.shape[1:])
+        for size in SEARCH.survey_sizes:
+            if size < 1 and field_of_view / (size * PIXEL_MM) > SEARCH.largest_survey_pixels:
+                break
+            seen = yield [whole_image(self._canvas(place, size)) for place in places]
+            place, proposal = max(zip(places, seen, strict=True), key=lambda pair: _evidence(pair[1:]))
+            if _evidence([proposal]) and not (best[place].is_convincing and _same_place(proposal, best[place])):
+                best = max(best, (yield from self._follow_up(proposal)), key=_evidence)
+            if _is_confirmed(best):
+                break
+        return best
+
+    def _follow_up(self, proposal: Detection, size: float | None = None) -> Search[list[Detection]]:
+        """Label all planes around ``proposal``, at the given size or else at the heart's own."""
+        tried = size or heart_size([proposal])
+        found = yield from self._look_around(outline_of(proposal.regions), tried)
+        if size is None and _evidence(found) and heart_size(found) != tried:
+            regions = [region for each in found if _evidence([each]) for region in each.regions]
+            found = yield from self._look_around(outline_of(regions), heart_size(found))
+        return found
+
+    def _look_around(self, outline: Floats, size: float) -> Search[list[Detection]]:
+        canvases = [self._canvas(place, size) for place in range(self._count)]
+        return together(examine(Look(each, 0, window_around(each, outline, WINDOWS.wide_margin))) for each in canvases)
+
+    def _check_slice(self, found: list[Detection], place: int) -> Search[Detection]:
+        """Between two slices that show the ventricle, look harder: carefully, and then all over the image."""
+        detection = found[place]
+        if not (
+            any(each.is_convincing for each in found[:place]) and any(each.is_convincing for each in found[place + 1 :])
+        ):
+            return detection
+        if not detection.left or detection.left.confidence < REGIONS.clear:
+            detection = yield from examine_carefully(detection)
+        if not detection.is_convincing:
+            (elsewhere,) = yield [whole_image(detection.look.canvas)]
+            detection = elsewhere if elsewhere.is_convincing else detection
+        return detection
 
 
-def in_stack_order(searches: Sequence[Search]) -> list[Search]:
-    normal = stack_normal(searches)
-    return sorted(searches, key=lambda search: search.affine[:3, 3] @ normal)
+def _canvas(planes: Sequence[Section], place: int, size: float) -> Section:
+    return standardize(planes[place], size * PIXEL_MM)
 
 
-def search_stacks(run: Runner, stacks: Sequence[Sequence[Search]]) -> None:
-    """Fill in the findings of ``stacks``: each is the slices of a short-axis stack, or one long-axis plane."""
-    stacks = [in_stack_order(stack) for stack in stacks]
-    searches = [search for stack in stacks for search in stack]
-    scouted = _scout(run, stacks)
-    _search_frames(run, [(search, 0) for search in searches])
-    _follow_long_axes(run, searches)
-
-    doubted = [search for stack, scout in zip(stacks, scouted, strict=True) for search in _doubted(stack, scout)]
-    _search_whole(run, [(search, 0) for search in doubted])
-    for stack in stacks:
-        _aim_again(stack, doubted_or_lost=[s for s in stack if s in doubted or s.window == s.whole])
-
-    later = [(search, frame) for search in searches for frame in range(1, len(search.canvas.pixels))]
-    _search_frames(run, later)
-    _search_whole(
-        run, [(search, frame) for search, frame in later if search.needs_more_context(search.findings[frame])]
-    )
+def _evidence(detections: Sequence[Detection]) -> float:
+    return sum(max(each.left.confidence - REGIONS.least_confidence, 0) for each in detections if each.left)
 
 
-def _search_frames(run: Runner, frames: list[tuple[Search, int]]) -> None:
-    found = run([(search.canvas.pixels[frame], search.window) for search, frame in frames])
-    for (search, _), finding in zip(frames, found, strict=True):
-        search.findings.append(finding)
+def _is_confirmed(detections: Sequence[Detection]) -> bool:
+    return np.mean([each.is_convincing for each in detections]).item() >= SEARCH.convincing_share
 
 
-def _follow_long_axes(run: Runner, searches: Sequence[Search]) -> None:
-    """Where a long-axis finding runs into its window's edge, look once more around it: a quarter of a whole image."""
-    cut = []
-    for search in searches:
-        if search.canvas.view != "sa" and (finding := search.findings[0]) and search.may_cut(finding):
-            search.aim(search.reach(finding.box.corners))
-            search.findings.clear()
-            cut.append((search, 0))
-    _search_frames(run, cut)
-
-
-def _search_whole(run: Runner, frames: list[tuple[Search, int]]) -> None:
-    frames = [(search, frame) for search, frame in frames if search.window != search.whole]
-    found = run([(search.canvas.pixels[frame], search.whole) for search, frame in frames])
-    for (search, frame), finding in zip(frames, found, strict=True):
-        search.findings[frame] = finding
-
-
-def _coarse(image: Tensor) -> Tensor:
-    size = [max(1, round(length / COARSE_ZOOM / STRIDE)) * STRIDE for length in image.shape]
-    return functional.interpolate(image[None, None], size, mode="bilinear")[0, 0]
-
-
-def _scout(run: Runner, stacks: Sequence[Sequence[Search]]) -> list[Search | None]:
-    """Aim each stack at what a coarse look finds. Returns the slice that showed it, for each stack."""
-    scouted: list[Search | None] = [None] * len(stacks)
-    tried: set[Search] = set()
-    for place in _SCOUTED_AT:
-        pending = {index: stack[int(place * len(stack))] for index, stack in enumerate(stacks) if not scouted[index]}
-        pending = {index: search for index, search in pending.items() if search not in tried}
-        tried.update(pending.values())
-        images = [_coarse(search.canvas.pixels[0]) for search in pending.values()]
-        found = run([(image, Window.whole(image.shape)) for image in images])
-        for (index, search), image, finding in zip(pending.items(), images, found, strict=True):
-            if finding and finding.pool_area:
-                corners = (finding.box.corners + 0.5) * np.divide(search.whole.shape, image.shape) - 0.5
-                for member in stacks[index]:
-                    member.aim(search.reach(corners))
-                scouted[index] = search
-    return scouted
-
-
-def _doubted(stack: Sequence[Search], scouted: Search | None) -> list[Search]:
-    """The slices whose window may have missed or cut the ventricle in the first frame."""
-    sure = [index for index, search in enumerate(stack) if search.findings[0] and search.findings[0].convincing]
-    if scouted is None or stack.index(scouted) not in sure:
-        return list(stack)
-    return [
-        search
-        for index, search in enumerate(stack)
-        if search.needs_more_context(search.findings[0]) or (sure[0] < index < sure[-1] and index not in sure)
-    ]
-
-
-def _aim_again(stack: Sequence[Search], doubted_or_lost: list[Search]) -> None:
-    """For the later frames, aim at what the whole first frame showed, and at the stack's widest ventricle."""
-    sure = {search: found for search in stack if (found := search.findings[0]) and found.convincing}
-    widest = max(sure, key=lambda search: sure[search].area, default=None)
-    for search in doubted_or_lost:
-        if widest is None:
-            search.window = search.whole
-        else:
-            search.aim(np.concatenate([each.outline(sure[each]) for each in (widest, search) if each in sure]))
+def _same_place(first: Detection, second: Detection) -> bool:
+    if first.left is None or second.left is None:
+        return False
+    return bool(np.linalg.norm(first.left.centroid - second.left.centroid) < np.sqrt(second.left.area_mm2) / 4)

@@ -1,79 +1,102 @@
 """From a study's images to its labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from monai_cmr_moco.core.devices import transfer
+from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.options import PRECISIONS, Precision
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.views import VIEWS, View
-from monai_cmr_moco.segmentation.anatomy import remove_false_ventricles
-from monai_cmr_moco.segmentation.canvas import standardize, zero_pad
-from monai_cmr_moco.segmentation.finding import paint
-from monai_cmr_moco.segmentation.runner import Runner
-from monai_cmr_moco.segmentation.search import Search, search_stacks
-from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, file_hash, find_bundles, load_network
-
-
-def search_studies(runner_of: Callable[[View], Runner], studies: Sequence[Sequence[Section]]) -> list[list[Search]]:
-    """The ventricle in each frame of each study's canvases: standardised and padded images."""
-    searches = [[Search(canvas) for canvas in canvases] for canvases in studies]
-    for view in VIEWS:
-        of_view = [[search for search in study if search.canvas.view == view] for study in searches]
-        stacks = of_view if view == "sa" else [[search] for study in of_view for search in study]
-        if any(stacks):
-            search_stacks(runner_of(view), [stack for stack in stacks if stack])
-    for study in searches:
-        remove_false_ventricles(study)
-    return searches
+from monai_cmr_moco.segmentation.predictor import Predictor, isolated_arithmetic
+from monai_cmr_moco.segmentation.rounds import run, together
+from monai_cmr_moco.segmentation.study import Known, label_study
+from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, Task, file_hash, find_bundles, load_network
 
 
 class Segmenter:
-    """The four networks, with all that comes before and after them.
-
-    Weights are loaded when first needed, once per process.
+    """The networks, with all that comes before and after them. Weights are loaded when first needed, once per process.
 
     Args:
-        bundles: A bundle that training wrote, or a folder of them. Views without one use the shipped weights.
+        bundles: A bundle that training wrote, or a folder of them. The shipped weights serve where there is none.
         device: Where the networks run.
+        precision: Their arithmetic. ``auto`` is float32 on a CPU, so that labels do not depend on which, and float16
+            on a GPU. The caller's autocast and TF32 settings have no effect.
 
     Example:
-        >>> labels = Segmenter().segment([Section.of_image("4ch", affine, pixels)])  # doctest: +SKIP
+        >>> from monai_cmr_moco.simulation import simulate_study
+        >>> labels = Segmenter().segment(simulate_study(0).sections())
+        >>> len(labels), labels[-1].unique().tolist()
+        (13, [0, 1, 2])
     """
 
-    def __init__(self, bundles: Path | None = None, device: str | torch.device = "cpu") -> None:
+    def __init__(
+        self, bundles: Path | None = None, device: str | torch.device = "cpu", precision: Precision = "auto"
+    ) -> None:
+        if precision not in PRECISIONS:
+            raise MocoError(f"There is no precision {precision!r}; choose from {', '.join(PRECISIONS)}.")
         self.device = torch.device(device)
+        self.precision = precision if precision != "auto" else "float16" if self.device.type == "cuda" else "float32"
         self._bundles = find_bundles(None if bundles is None else Path(bundles))
 
     @property
-    def fingerprints(self) -> dict[View, str]:
-        """The SHA-256 of each view's weights."""
-        return {view: file_hash(bundle / WEIGHTS_FILE) for view, bundle in self._bundles.items()}
+    def fingerprints(self) -> dict[Task, str]:
+        """The SHA-256 of each bundle's weights."""
+        return {task: file_hash(bundle / WEIGHTS_FILE) for task, bundle in self._bundles.items()}
 
-    def segment(self, images: Sequence[Section]) -> list[Tensor]:
-        """Labels (frames, X, Y) as uint8 for the planes of one study, on each image's grid and device."""
-        return self.segment_studies([images])[0]
+    def segment(self, sections: Sequence[Section], known: Sequence[Known] | None = None) -> list[Tensor]:
+        """Labels (frames, X, Y) as uint8 for the planes of one study, on each image's grid and device.
 
-    @torch.no_grad()
-    def segment_studies(self, studies: Sequence[Sequence[Section]]) -> list[list[Tensor]]:
+        Args:
+            sections: The planes. Only their images count, and those of many frames are taken for a heartbeat.
+            known: For each plane, the labels (X, Y) of the frames that are settled. They guide the other frames, and
+                are returned as they are.
+
+        Returns:
+            The values of :mod:`monai_cmr_moco.core.labels`, with the right ventricle in short-axis slices.
+        """
+        return self.segment_studies([sections], None if known is None else [known])[0]
+
+    def segment_studies(
+        self, studies: Sequence[Sequence[Section]], known: Sequence[Sequence[Known] | None] | None = None
+    ) -> list[list[Tensor]]:
         """As ``segment`` for each study, with the networks' batches filled from all of them."""
-        canvases = [[self._canvas(image) for image in images] for images in studies]
-        return [
-            [paint(search.findings, search.canvas, image) for search, image in zip(searches, images, strict=True)]
-            for searches, images in zip(search_studies(self._runner, canvases), studies, strict=True)
-        ]
-
-    def _canvas(self, image: Section) -> Section:
-        return zero_pad(standardize(Section.of_image(image.view, image.affine.cpu(), image.pixels.to(self.device))))
-
-    def _runner(self, view: View) -> Runner:
-        bundle = self._bundles[view]
-        return _load_runner(bundle, file_hash(bundle / WEIGHTS_FILE), self.device)
+        weights = tuple((task, self._bundles[task], digest) for task, digest in self.fingerprints.items())
+        return _segment(_load_predictor(weights, self.device, self.precision), studies, known)
 
 
-@lru_cache(maxsize=16)
-def _load_runner(bundle: Path, _fingerprint: str, device: torch.device) -> Runner:
-    with torch.random.fork_rng(devices=[]):  # building a network draws numbers that its weights then replace
-        return Runner(load_network(bundle), device)
+def segment_with(networks: Mapping[Task, nn.Module], sections: Sequence[Section]) -> list[Tensor]:
+    """As ``Segmenter.segment``, with ``networks`` as they are now in place of the shipped ones, and on their device."""
+    device = next(next(iter(networks.values())).parameters()).device
+    shipped = {task: load_network(bundle) for task, bundle in find_bundles(None).items()}
+    predictor = Predictor({**shipped, **networks}, device, Segmenter(device=device).precision)
+    return _segment(predictor, [sections], None)[0]
+
+
+@torch.no_grad()
+def _segment(
+    predictor: Predictor, studies: Sequence[Sequence[Section]], known: Sequence[Sequence[Known] | None] | None
+) -> list[list[Tensor]]:
+    searches = [
+        label_study(_images_on(predictor.device, sections), given or [{}] * len(sections))
+        for sections, given in zip(studies, known or [None] * len(studies), strict=True)
+    ]
+    with isolated_arithmetic(predictor.device):
+        found = run(together(searches), predictor)
+    return [
+        transfer(labels, sections[0].pixels.device) if sections else []
+        for labels, sections in zip(found, studies, strict=True)
+    ]
+
+
+def _images_on(device: torch.device, sections: Sequence[Section]) -> list[Section]:
+    images = transfer([section.pixels for section in sections], device)
+    return [Section.of_image(each.view, each.affine.cpu(), image) for each, image in zip(sections, images, strict=True)]
+
+
+@lru_cache(maxsize=4)
+def _load_predictor(weights: tuple[tuple[Task, Path, str], ...], device: torch.device, precision: str) -> Predictor:
+    return Predictor({task: load_network(bundle) for task, bundle, _ in weights}, device, precision)

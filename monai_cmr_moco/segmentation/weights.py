@@ -1,7 +1,8 @@
 """Where bundles keep their weights, and how those are checked and loaded."""
 
 import json
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Final, Literal
 
@@ -43,16 +44,16 @@ def read_metadata(bundle: Path) -> dict:
     return metadata
 
 
-def find_bundles(folder: Path | None) -> dict[View, Path]:
-    """Each view's bundle: the user's own where ``folder`` is one or holds one, else the shipped one."""
-    shipped = {view: shipped_bundles() / bundle_name(view) for view in VIEWS}
+def find_bundles(folder: Path | None) -> dict[Task, Path]:
+    """Each task's bundle: the user's own where ``folder`` is one or holds one, else the shipped one."""
+    shipped = {task: shipped_bundles() / bundle_name(task) for task in TASKS}
     if folder is None:
         return shipped
-    own: dict[View, Path] = {}
+    own: dict[Task, Path] = {}
     is_bundle = (folder / METADATA_FILE).is_file()
     for bundle in [folder] if is_bundle else sorted(path.parent for path in folder.glob(f"[!.]*/{METADATA_FILE}")):
         view = read_metadata(bundle).get("view")
-        if view not in VIEWS:
+        if view not in TASKS:
             continue
         if view in own:
             raise MocoError(f"{own[view]} and {bundle} are both for the {view} view; keep one of them in {folder}.")
@@ -99,8 +100,22 @@ def load_weights(network: torch.nn.Module, path: Path) -> None:
 
 
 def load_network(bundle: Path) -> FCN:
-    """The bundle's trained network, in single precision on the CPU."""
+    """The bundle's network, in float32 on the CPU. Bundles with equal weights share it, so copy it to change it."""
     metadata = read_metadata(bundle)
-    network = FCN(right_ventricle=metadata.get("view") == "sa_rv")
-    load_weights(network, checked_weights(bundle, metadata))
+    path = checked_weights(bundle, metadata)
+    return _network(_Weights(file_hash(path), metadata.get("view") == "sa_rv", path))
+
+
+@dataclass(frozen=True)
+class _Weights:
+    sha256: str
+    right_ventricle: bool
+    path: Path = field(compare=False)
+
+
+@lru_cache(maxsize=len(TASKS))
+def _network(weights: _Weights) -> FCN:
+    with torch.random.fork_rng(devices=[]):  # building a network draws numbers that its weights then replace
+        network = FCN(right_ventricle=weights.right_ventricle).float()
+    load_weights(network, weights.path)
     return network.eval()

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.segmentation.network import STRIDE
+from torch import Tensor
+from torch.nn import functional
 
 
 class Window(NamedTuple):
@@ -22,11 +21,8 @@ class Window(NamedTuple):
         return cls(0, 0, shape[-2], shape[-1])
 
     @classmethod
-    def around(cls, points: NDArray, margin: float, shape: tuple[int, ...], step: int = STRIDE) -> "Window":
-        """The part of an image within ``margin`` of ``points`` (N, 2), grown to multiples of ``step``.
-
-        With the network's stride as the step, a pixel meets the same filters in any window as in the whole image.
-        """
+    def around(cls, points: NDArray, margin: float, shape: tuple[int, ...], step: int = 1) -> "Window":
+        """The part of an image within ``margin`` of ``points`` (N, 2), grown to multiples of ``step``."""
         points = np.round(points, 2)  # so that a whole number stays one, whatever an affine's last digits are
         low = np.floor((points.min(axis=0) - margin) / step) * step
         high = np.ceil((points.max(axis=0) + 1 + margin) / step) * step
@@ -41,10 +37,27 @@ class Window(NamedTuple):
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     @property
-    def corners(self) -> Floats:
+    def corners(self) -> NDArray:
         """The centres (4, 2) of the corner pixels."""
         return np.array([(i, j) for i in (self.top, self.bottom - 1) for j in (self.left, self.right - 1)], dtype=float)
 
     def contains(self, other: "Window") -> bool:
         rows = self.top <= other.top and other.bottom <= self.bottom
         return rows and self.left <= other.left and other.right <= self.right
+
+    def union(self, other: "Window") -> "Window":
+        return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def flipped(self, axes: tuple[int, ...], shape: tuple[int, ...]) -> "Window":
+        """Where the same pixels lie once an image of this ``shape`` is flipped along ``axes``, -2 or -1."""
+        top, bottom = (shape[-2] - self.bottom, shape[-2] - self.top) if -2 in axes else (self.top, self.bottom)
+        left, right = (shape[-1] - self.right, shape[-1] - self.left) if -1 in axes else (self.left, self.right)
+        return Window(top, left, bottom, right)
+
+    def within(self, outer: "Window") -> "Window":
+        """The same pixels, counted from the corner of ``outer``."""
+        return Window(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
+
+    def crop(self, image: Tensor) -> Tensor:
+        """These pixels of ``image`` (X, Y), with zeros for those beyond it."""
+        return functional.pad(image, (-self.left, self.right - image.shape[1], -self.top, self.bottom - image.shape[0]))

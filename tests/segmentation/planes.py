@@ -18,6 +18,10 @@ def simulated(seed=0, frames=1, **options):
     ]
 
 
+def same(first, second):
+    return all(torch.equal(a, b) for a, b in zip(first, second, strict=True))
+
+
 def restored(pixels, flips, transposed):
     pixels = pixels.flip([1 + axis for axis in flips])
     return pixels.transpose(1, 2) if transposed else pixels

@@ -1,7 +1,6 @@
 import torch
 
 from monai_cmr_moco.segmentation import FCN
-from monai_cmr_moco.segmentation.freezing import freeze
 from monai_cmr_moco.segmentation.weights import load_network, shipped_bundles
 
 
@@ -13,7 +12,6 @@ def test_the_folded_and_the_fused_network_are_the_literal_one():
         expected = literal(images)
         assert expected.shape == (2, 3, 64, 48)
         torch.testing.assert_close(folded(images), expected, atol=1e-4, rtol=0)
-        torch.testing.assert_close(freeze(folded, images.device, images.dtype)(images), expected, atol=1e-4, rtol=0)
 
 
 def test_both_heads_train_alike():

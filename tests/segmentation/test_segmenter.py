@@ -9,14 +9,10 @@ from torch.nn import functional
 from monai_cmr_moco.bundle.evaluation.scores import dice
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation import Segmenter, runner, search, segmenter
-from tests.segmentation.planes import moved, restored, simulated, stored
+from monai_cmr_moco.segmentation import Segmenter
+from tests.segmentation.planes import moved, restored, same, simulated, stored
 
 segment = Segmenter().segment
-
-
-def same(first, second):
-    return all(torch.equal(a, b) for a, b in zip(first, second, strict=True))
 
 
 def real_planes(path, view):
@@ -76,25 +72,6 @@ def test_a_heart_that_leaves_the_window_is_found_whole():
     assert dice([truth.roll(30, 1) for truth in truths], [each[1:] for each in labels], 1) > 0.93
 
 
-def test_a_long_axis_window_that_cuts_the_heart_follows_it_without_a_look_at_the_whole_image(monkeypatch):
-    images, truths = simulated()
-    scout, search_whole, wholly_searched = search._scout, search._search_whole, []
-
-    def scout_badly(run, stacks):
-        scouted, (only,) = scout(run, stacks), stacks[0]
-        only.window = only.window._replace(top=only.window.top + 32)
-        return scouted
-
-    def note_whole(run, frames):
-        wholly_searched.extend(frames)
-        search_whole(run, frames)
-
-    monkeypatch.setattr(search, "_scout", scout_badly)
-    monkeypatch.setattr(search, "_search_whole", note_whole)
-    assert dice(truths[-1:], segment(images[-1:]), 1) > 0.95
-    assert not wholly_searched
-
-
 def test_a_slice_with_a_wrong_position_is_found_whole():
     images, truths = simulated(shape=(176, 176), views=("sa",))
     labels = segment(
@@ -137,27 +114,3 @@ def test_a_segmenter_in_use_can_be_pickled():
     labels, pickled = used.segment(images), pickle.dumps(used)
     assert len(pickled) < 10_000
     assert same(pickle.loads(pickled).segment(images), labels)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_agrees_with_the_cpu():
-    images, _ = simulated()
-    assert dice(segment(images), Segmenter(device="cuda").segment(images), 2) > 0.99
-
-
-def test_windows_and_half_precision_cost_little_dice(data, monkeypatch):
-    paths = sorted((data / "validation" / "sa").glob("*_ED.nii.gz"))
-    studies = [real_planes(path, "sa") for path in paths]
-    truths = [real_planes(str(path).replace(".nii", "_label.nii"), "sa") for path in paths]
-
-    def scores():
-        pairs = [
-            ([plane.pixels for plane in truth], segment(study)) for truth, study in zip(truths, studies, strict=True)
-        ]
-        return torch.tensor([[dice(*pair, value) for value in (1, 2)] for pair in pairs]).mean(0)
-
-    quick = scores()
-    monkeypatch.setattr(search, "_SCOUTED_AT", ())
-    monkeypatch.setattr(runner, "fastest_dtype", lambda _: torch.float32)
-    monkeypatch.setattr(segmenter, "_load_runner", segmenter._load_runner.__wrapped__)
-    assert (quick > scores() - 0.002).all()

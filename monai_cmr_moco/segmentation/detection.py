@@ -1,0 +1,147 @@
+"""A look at one window of one image, and the ventricles that it detects there."""
+
+from dataclasses import dataclass, replace
+from typing import Final, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE, is_left_ventricle
+from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.segmentation.canvas import affine_of
+from monai_cmr_moco.segmentation.components import connected_components, heaviest_component
+from monai_cmr_moco.segmentation.parameters import REGIONS
+from monai_cmr_moco.segmentation.window import Window
+
+LEFT, POOL, RIGHT = range(3)
+"""The channels of log-odds: of the left ventricle, of blood pool against myocardium, and of the right ventricle."""
+
+Side = Literal["left", "right"]
+SIDES: Final[tuple[Side, ...]] = ("left", "right")
+CHANNELS: Final = {"left": slice(LEFT, RIGHT), "right": slice(RIGHT, None)}
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A request for the ventricles in one ``window`` of one ``frame``.
+
+    Attributes:
+        canvas: A standardised image. A section with labels is measured as it is, without a network.
+        is_careful: Whether to average over several versions of the image, at as many times the cost.
+    """
+
+    canvas: Section
+    frame: int
+    window: Window
+    is_careful: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The section through one ventricle, as the host knows it. Positions are in RAS mm.
+
+    Attributes:
+        centroid: (3,).
+        corners: (N, 3), of a box that bounds it.
+        area_mm2: With the myocardium.
+        pool_share: How much of it is the left ventricle's blood pool.
+        confidence: Its pixels' mean probability of being this ventricle.
+    """
+
+    centroid: Floats
+    corners: Floats
+    area_mm2: float
+    pool_share: float
+    confidence: float
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether this is plainly a left ventricle: a blood pool and myocardium, of which the network is sure."""
+        return self.confidence > REGIONS.sure and REGIONS.least_pool_share < self.pool_share < REGIONS.most_pool_share
+
+    def merged(self, other: "Region") -> "Region":
+        """A region that lies between this and ``other``."""
+        return replace(self, corners=np.concatenate([self.corners, other.corners]))
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """What a look found.
+
+    Attributes:
+        log_odds: (3, *look.window.shape), on the device. Only the two regions are positive in ``LEFT`` and ``RIGHT``.
+    """
+
+    look: Look
+    log_odds: Tensor
+    left: Region | None
+    right: Region | None
+
+    @property
+    def regions(self) -> list[Region]:
+        return [region for region in (self.left, self.right) if region]
+
+    @property
+    def is_convincing(self) -> bool:
+        return self.left is not None and self.left.is_convincing
+
+    def of(self, side: Side) -> Region | None:
+        return self.left if side == "left" else self.right
+
+    def keeping(self, left: bool = False, right: bool = False) -> "Detection":
+        """The detection with only these of its ventricles."""
+        return Detection(self.look, self.log_odds, self.left if left else None, self.right if right else None)
+
+
+def log_odds_of_labels(labels: Tensor) -> Tensor:
+    """``labels`` (N, X, Y) as log-odds (N, 3, X, Y) as sure as a network's."""
+    masks = torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=1)
+    return (masks.float() - 0.5) * 8
+
+
+def labels_of(log_odds: Tensor) -> Tensor:
+    """The labels (N, X, Y) of ``log_odds`` (N, 3, X, Y)."""
+    is_left, is_pool, is_right = (log_odds > 0).byte().unbind(1)
+    return is_left * (is_pool * BLOOD_POOL + (1 - is_pool) * MYOCARDIUM) + (1 - is_left) * is_right * RIGHT_VENTRICLE
+
+
+def keep_best_regions(log_odds: Tensor) -> Tensor:
+    """Leave one connected region of each ventricle in ``log_odds`` (N, 3, X, Y), and return their profiles.
+
+    The profiles (N, 5, X + Y) are sums along the rows and the columns, from which ``detection_of`` reads the regions.
+    """
+    is_left = log_odds[:, LEFT] > 0
+    is_right = (log_odds[:, RIGHT] > 0) & ~is_left
+    components = connected_components(is_left.byte() + 2 * is_right.byte())
+    maps = []
+    for channel, mask in ((LEFT, is_left), (RIGHT, is_right)):
+        probability = log_odds[:, channel].sigmoid() * mask
+        # The largest region wins, unless the network is much less sure of it.
+        best = heaviest_component(components, probability.square().square_().square_()) & mask
+        log_odds[:, channel] *= 1 - 2 * ((log_odds[:, channel] > 0) & ~best).float()
+        maps += [best.float(), probability * best]
+    stacked = torch.stack([*maps, maps[0] * (log_odds[:, POOL] > 0)], dim=1)
+    return torch.cat([stacked.sum(3), stacked.sum(2)], dim=2)
+
+
+def detection_of(look: Look, log_odds: Tensor, profiles: NDArray) -> Detection:
+    left, left_probability, right, right_probability, pool = profiles
+    regions = _region(look, left, left_probability, pool), _region(look, right, right_probability, 0 * pool)
+    return Detection(look, log_odds, *regions)
+
+
+def _region(look: Look, profile: NDArray, probability: NDArray, pool: NDArray) -> Region | None:
+    total, height = profile.sum(), look.window.shape[0]
+    if total < 2 * REGIONS.fewest_pixels:  # a profile counts each pixel twice
+        return None
+    affine, axes = affine_of(look.canvas), (profile[:height], profile[height:])
+    (top, bottom), (left, right) = (np.flatnonzero(axis)[[0, -1]] for axis in axes)
+    centroid = [axis @ np.arange(len(axis)) * 2 / total for axis in axes]
+    pixels = np.array([centroid, (top, left), (top, right), (bottom, left), (bottom, right)]) + look.window[:2]
+    points = geometry.pixel_to_world(affine, pixels)
+    area = total / 2 * geometry.pixel_spacing(affine).prod()
+    return Region(points[0], points[1:], float(area), float(pool.sum() / total), float(probability.sum() / total))

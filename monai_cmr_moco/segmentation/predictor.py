@@ -1,0 +1,134 @@
+"""The networks on one device, answering any number of looks in as few batches as possible."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from monai_cmr_moco.core.devices import transfer
+from monai_cmr_moco.core.views import VIEWS, View
+from monai_cmr_moco.segmentation.detection import (
+    Detection,
+    Look,
+    detection_of,
+    keep_best_regions,
+    log_odds_of_labels,
+)
+from monai_cmr_moco.segmentation.network import STRIDE, ConvBlock
+from monai_cmr_moco.segmentation.parameters import WINDOWS
+from monai_cmr_moco.segmentation.weights import Task
+from monai_cmr_moco.segmentation.window import Window
+
+# A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
+_CPU_BATCH_PIXELS = 65_000
+_GPU_BATCH_PIXELS = 4_000_000
+_MIRRORINGS = ((), (-2,), (-1,), (-2, -1))
+
+
+class Predictor:
+    """Runs inference-only copies of ``networks``. Those that share their weights share a copy, a pass and a batch."""
+
+    def __init__(self, networks: Mapping[Task, nn.Module], device: torch.device, precision: str) -> None:
+        self.device = device
+        self._dtype = getattr(torch, precision)
+        self._batch_pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
+        candidates = [networks["sa_rv"], *networks.values()]
+        serving = {task: next(each for each in candidates if _extends(each, own)) for task, own in networks.items()}
+        copies = {network: _for_inference(network, device, self._dtype) for network in set(serving.values())}
+        self._passes: dict[View, tuple[nn.Module, nn.Module | None]] = {
+            view: (copies[serving[view]], copies[serving["sa_rv"]] if view == "sa" else None) for view in VIEWS
+        }
+
+    def __call__(self, looks: Sequence[Look]) -> list[Detection]:
+        """The detection of each look. However many they are, the host waits for the device once."""
+        batches = list(self._batches(looks))
+        log_odds = [self._log_odds(batch) for batch in batches]
+        profiles = transfer([keep_best_regions(each) for each in log_odds], "cpu")
+        detections = {
+            look: detection_of(look, *result)
+            for batch, batch_odds, batch_profiles in zip(batches, log_odds, profiles, strict=True)
+            for look, *result in zip(batch, batch_odds, batch_profiles.numpy(), strict=True)
+        }
+        return [detections[look] for look in looks]
+
+    def _batches(self, looks: Sequence[Look]) -> Iterator[list[Look]]:
+        alike = defaultdict(list)
+        for look in looks:
+            passes = None if look.canvas.is_labelled else self._passes[look.canvas.view]
+            alike[passes, look.window.within(_with_context(look.window)), look.is_careful].append(look)
+        for group in alike.values():
+            height, width = _with_context(group[0].window).shape
+            size = max(1, self._batch_pixels // (height * width))
+            yield from (group[start : start + size] for start in range(0, len(group), size))
+
+    def _log_odds(self, looks: list[Look]) -> Tensor:
+        first = looks[0]
+        if first.canvas.is_labelled:
+            return log_odds_of_labels(
+                torch.stack([look.canvas.labels[look.frame][look.window.slices] for look in looks])
+            )
+        crops = torch.stack([_with_context(look.window).crop(look.canvas.pixels[look.frame]) for look in looks])[
+            :, None
+        ]
+        window = first.window.within(_with_context(first.window))
+        mirrorings = _MIRRORINGS if first.is_careful else _MIRRORINGS[:1]
+        versions = [
+            self._predict(first.canvas.view, crops.flip(axes), window.flipped(axes, crops.shape)).flip(axes)
+            for axes in mirrorings
+        ]
+        log_odds = torch.stack(versions).mean(0)
+        return log_odds.mul_(crops.amax((1, 2, 3), keepdim=True) > 0)  # a blank window holds nothing
+
+    def _predict(self, view: View, crops: Tensor, window: Window) -> Tensor:
+        left_network, right_network = self._passes[view]
+        networks = {left_network, right_network or left_network}
+        logits = {network: network(crops.to(self._dtype), window).float().contiguous() for network in networks}
+        background, pool, myocardium = logits[left_network][:, :3].unbind(1)
+        right = logits[right_network][:, 3] if right_network else torch.zeros_like(pool)
+        return torch.stack([torch.logaddexp(pool, myocardium) - background, pool - myocardium, right], dim=1)
+
+
+def _with_context(window: Window) -> Window:
+    """What the network sees. It starts at a whole stride, so a pixel meets the same filters in any window."""
+    top, left = ((edge - WINDOWS.context) // STRIDE * STRIDE for edge in window[:2])
+    return Window(top, left, window.bottom + WINDOWS.context, window.right + WINDOWS.context)
+
+
+def _extends(network: nn.Module, other: nn.Module) -> bool:
+    """Whether ``network`` gives all the outputs of ``other``, and perhaps more."""
+    own = network.state_dict()
+    return network is other or all(
+        name in own and torch.equal(own[name][: len(weights)].cpu(), weights.cpu())
+        for name, weights in other.state_dict().items()
+        if weights.dim()
+    )
+
+
+def _for_inference(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """A copy that gives the same logits sooner: each normalisation is fused with its convolution."""
+    network = deepcopy(network).eval().requires_grad_(False)
+    for block in network.modules():
+        if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
+            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
+    return network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+@contextmanager
+def isolated_arithmetic(device: torch.device) -> Iterator[None]:
+    """Suspends the caller's autocast, and any TF32 or bfloat16 in place of float32."""
+    backends: Any = torch.backends
+    operators = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+    callers = [operator.fp32_precision for operator in operators]
+    try:
+        for operator in operators:
+            operator.fp32_precision = "ieee"
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for operator, precision in zip(operators, callers, strict=True):
+            operator.fp32_precision = precision
