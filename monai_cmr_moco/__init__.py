@@ -10,7 +10,7 @@ from monai_cmr_moco.core.errors import MocoError, StudyError
 if TYPE_CHECKING:
     from monai_cmr_moco.cohort.run import correct
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["MocoError", "StudyError", "__version__", "correct"]
 
 

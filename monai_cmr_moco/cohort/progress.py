@@ -19,6 +19,12 @@ def describe(summary: Summary) -> str:
     line = f"{summary['study']}: {summary['status']}"
     if summary["mcd_before_mm"] is not None and summary["mcd_after_mm"] is not None:
         line += f", contour distance {summary['mcd_before_mm']:.2f} -> {summary['mcd_after_mm']:.2f} mm"
+        if summary["mcd_written_mm"] is not None:
+            line += f" ({summary['mcd_written_mm']:.2f} in the files)"
+    if summary["edv_ml"] is not None:
+        line += f", EDV {summary['edv_ml']:.0f} ml"
+    if summary["ef_percent"] is not None:
+        line += f", EF {summary['ef_percent']:.0f}%"
     return f"{line}: {summary['message']}" if summary["message"] else line
 
 

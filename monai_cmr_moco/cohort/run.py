@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
-from monai_cmr_moco.cohort import execution, planning
-from monai_cmr_moco.cohort.overview import PAGE, check_overview_is_ours, summarize
+from monai_cmr_moco.cohort import cluster, execution, planning
+from monai_cmr_moco.cohort.overview import PAGE, check_overview, summarize
 from monai_cmr_moco.cohort.progress import show_progress
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.io import Choices, find_studies
-from monai_cmr_moco.pipeline.results import Results
+from monai_cmr_moco.io import find_studies
+from monai_cmr_moco.pipeline.results import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 
@@ -27,41 +27,26 @@ def correct(
     studies: AnyPath | Iterable[AnyPath],
     output: AnyPath,
     *,
-    method: str = "joint",
-    in_plane_only: bool = False,
-    frames: int | str | Iterable[int] = 0,
-    use_labels: bool = False,
-    outputs: str | Iterable[str] | None = None,
-    bundles: AnyPath | None = None,
-    shape_model: AnyPath | None = None,
-    device: object = "auto",
-    choices: Choices | None = None,
     workers: int | None = None,
     timeout: float | None = None,
     scheduler: str | None = None,
     shard: str | None = None,
     progress: bool = False,
+    **options: Any,
 ) -> list[Summary]:
-    """Segment and align studies, and write the results to ``output/<study>/``. Up-to-date results are kept.
+    """Segment, align and measure studies, and write the results to ``output/<study>/``. Up-to-date results are kept.
 
     Args:
         studies: One or more studies, folders of studies or list files.
         output: The folder for the results and ``summary.csv``.
-        method: ``"joint"``, the paper's ``"ssd"``, or its image-based baseline ``"nmi"``.
-        in_plane_only: Move no plane along its normal.
-        frames: The frames to estimate the shifts on, from 0, which is end-diastole.
-        use_labels: Align the label files beside the images, and segment only the views without one.
-        outputs: Names from ``pipeline.settings.OUTPUTS``, or ``"default"``.
-        bundles: A retrained bundle, or a folder of them, to use in place of the shipped networks.
-        shape_model: A file from ``cmr-moco build-shape-model``, to fit in place of the shipped model.
-        device: ``"auto"``, ``"cpu"``, ``"cuda"`` for all GPUs, or one GPU such as ``"cuda:1"``.
-        choices: Overrides of what is read, and as which view.
         workers: The number of worker processes; 0 works in this process, without a timeout. By default one for
             each core, as memory allows, and none for a single study.
         timeout: The seconds after which a study counts as hung; 600 by default.
         scheduler: The address of a Dask scheduler to run on.
         shard: ``"I/N"``, to do share I of N, counted from 0.
         progress: Show a bar and each study's outcome on standard error.
+        **options: ``method``, ``outputs``, ``device`` and the other fields of
+            :class:`~monai_cmr_moco.pipeline.settings.Settings`.
 
     Returns:
         Each study's row of ``summary.csv``, in the order of the input. A bad study has the status ``"failed"``.
@@ -70,28 +55,19 @@ def correct(
         MocoError: If an argument is wrong, or the disk is full.
 
     Example:
-        >>> [row] = correct("patient_01", "corrected")  # doctest: +SKIP
-        >>> row["status"]  # doctest: +SKIP
+        >>> [row] = correct("patient_01", "corrected", outputs="shifts")
+        >>> row["status"]
         'ok'
     """
-    settings = Settings.parse(
-        method=method,
-        in_plane_only=in_plane_only,
-        frames=frames,
-        use_labels=use_labels,
-        outputs=outputs,
-        bundles=bundles,
-        shape_model=shape_model,
-        device=device,
-        choices=choices or Choices(),
-    )
+    settings = Settings.parse(**options)
     if (workers is not None and workers < 0) or (timeout is not None and not 0 < timeout < 1e6):
         raise MocoError("The number of workers must be 0 or more, and the timeout between 0 and a million seconds.")
     inputs = [Path(studies)] if isinstance(studies, str | PathLike) else [Path(study) for study in studies]
     if not (locations := find_studies(inputs)):
         raise MocoError("There is no study to correct.")
     planning.check_output_is_apart(inputs, Path(output))
-    planning.check_none_counts_twice(inputs, locations, Results(Path(output)))
+    planning.rename_earlier_results(locations, OutputFolder(Path(output)))
+    planning.check_none_counts_twice(inputs, locations, OutputFolder(Path(output)))
     if shard is not None:
         locations = planning.take_shard(locations, shard)
     return correct_locations(
@@ -110,31 +86,28 @@ def correct_locations(
     progress: bool = False,
 ) -> list[Summary]:
     """:func:`correct`, for studies that are already found."""
-    results = Results(output.resolve())
+    results = OutputFolder(output.resolve())
     paths = [path for location in locations for path in location.paths]
     planning.check_output_is_apart(paths, output, {location.name for location in locations})
-    check_overview_is_ours(results)
+    check_overview(results)
     results.create()
     if missing := planning.missing_bytes(locations, results, settings.outputs):
         logger.warning(
             "The outputs will not fit in %s, by about %.1f GB. Make room, or choose fewer outputs; "
             "if the disk fills up, the run stops and the same command resumes it.",
-            results.folder,
+            results.path,
             missing / 1e9,
         )
     if workers is None:
         workers = 0 if len(locations) == 1 and timeout is None else execution.default_workers()
     if scheduler:
-        outcomes = execution.run_on_cluster(locations, results, settings, timeout or DEFAULT_TIMEOUT, scheduler)
+        outcomes = cluster.run_on_cluster(locations, results, settings, timeout or DEFAULT_TIMEOUT, scheduler)
     elif workers:
         outcomes = execution.run_in_workers(locations, results, settings, timeout or DEFAULT_TIMEOUT, workers)
     else:
         outcomes = execution.run_here(locations, results, settings)
     with closing(outcomes):  # which ends the workers, whatever interrupts the run
         by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
-    summarize(results.folder, pages=(results.folder / PAGE).exists() or _wants_page(settings, locations))
+    wants_pages = not settings.outputs.isdisjoint({"picture", "report"})
+    summarize(results.path, pages=wants_pages or (results.path / PAGE).exists())
     return [by_name[location.name] for location in locations]
-
-
-def _wants_page(settings: Settings, locations: Sequence[StudyLocation]) -> bool:
-    return "report" in settings.outputs and len(locations) > 1

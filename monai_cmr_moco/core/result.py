@@ -1,10 +1,11 @@
 """All that is known about a corrected study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from monai_cmr_moco.core.correction import Correction
+from monai_cmr_moco.core.mesh import Mesh
 from monai_cmr_moco.core.notice import Notice, in_order
 from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.section import Section
@@ -25,6 +26,7 @@ class Result:
         cines: Each plane with all its own frames, if the whole heartbeat is labelled.
         end_diastole: The study's frame with the largest cavity, if ``cines`` show it; or else the first of ``frames``.
         ventricle: The surfaces and measures, if they were asked for and could be fitted.
+        shape_model_mesh: The paper's shape model, as fitted at end-diastole.
         figures: The measured columns of ``summary.csv``.
         further_notices: Those that neither the study, the correction nor the ventricle holds.
     """
@@ -37,6 +39,7 @@ class Result:
     cines: Sequence[Section] | None = None
     end_diastole: int = 0
     ventricle: Ventricle | None = None
+    shape_model_mesh: Mesh | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
     further_notices: tuple[Notice, ...] = ()
 
@@ -57,6 +60,9 @@ class Result:
             return [section.at([0]) for section in self.sections]
         count = self.study.frame_count
         return [cine.at([matching_frame(self.end_diastole, count, len(cine.labels))]) for cine in self.cines]
+
+    def with_notices(self, *notices: Notice) -> "Result":
+        return replace(self, further_notices=(*self.further_notices, *notices))
 
     def describe(self, notice: Notice) -> str:
         """The notice's reason, with the names of its planes."""

@@ -1,46 +1,52 @@
 """Writing the outputs that the user chose."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from monai_cmr_moco import report
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io import writers
-from monai_cmr_moco.pipeline.assessment import Assessment
 from monai_cmr_moco.pipeline.results import MESH, PICTURE, REPORT, SHIFTS
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import segmenter_for
-from monai_cmr_moco.report.panels import panel_pairs
-from monai_cmr_moco.selection.sections import label_sections
 
 
-def write_outputs(aligned: Result, assessment: Assessment, settings: Settings, folder: Path) -> None:
-    outputs = settings.outputs
-    writers.write_shifts(aligned, folder / SHIFTS)
-    _write_images(aligned, settings, folder)
-    pairs = panel_pairs(aligned) if outputs & {"picture", "report"} else None
-    if "picture" in outputs:
-        report.write_picture(aligned, folder / PICTURE, assessment.figures, pairs)
-    if "report" in outputs:
-        report.write_report(aligned, assessment.figures, assessment.mesh, folder / REPORT, pairs)
-    if "mesh" in outputs and assessment.mesh:
-        assessment.mesh.save(folder / MESH)
+def write_outputs(result: Result, settings: Settings, folder: Path) -> None:
+    writers.write_shifts(result, folder / SHIFTS)
+    _write_images(result, settings.outputs, folder)
+    _write_ventricle(result, settings.outputs, folder)
+    _write_pages(result, settings.outputs, folder)
 
 
-def _write_images(aligned: Result, settings: Settings, folder: Path) -> None:
-    outputs, study = settings.outputs, aligned.study
-    if outputs & {"labels", "planes"} and aligned.frames[0] != 0:  # the labels that are written are end-diastolic
-        aligned = replace(aligned, frames=(0,), sections=label_sections(study, segmenter_for(settings), (0,)))
+def _write_images(result: Result, outputs: frozenset[str], folder: Path) -> None:
+    all_frames = "all-labels" in outputs
     if "cines" in outputs:
-        writers.write_cines(aligned, folder)
+        writers.write_cines(result, folder)
     if outputs & {"cines", "labels", "all-labels"}:
-        writers.write_user_labels(aligned, folder)
-    if "all-labels" in outputs:
-        sections = label_sections(study, segmenter_for(settings), None)
-        writers.write_labels(aligned, [section.labels.cpu().numpy() for section in sections], folder)
-    elif "labels" in outputs:
-        writers.write_labels(aligned, [section.labels[:1].cpu().numpy() for section in aligned.sections], folder)
+        writers.write_user_labels(result, folder)
+    if outputs & {"labels", "all-labels"}:
+        writers.write_labels(result, folder, all_frames, right_ventricle="function" in outputs)
     if "planes" in outputs:
-        writers.write_planes(aligned, folder / "planes")
+        writers.write_planes(result, folder / "planes")
     if "dicom" in outputs:
-        writers.write_dicom(aligned, folder / "dicom")
+        writers.write_dicom(result, folder / "dicom")
+    if "seg" in outputs:
+        writers.write_seg(result, folder / "seg", all_frames)
+
+
+def _write_ventricle(result: Result, outputs: frozenset[str], folder: Path) -> None:
+    if "function" in outputs:
+        writers.write_function(result, folder)
+    if "surfaces" in outputs:
+        writers.write_surfaces(result, folder)
+    if "volume" in outputs:
+        writers.write_volume(result, folder)
+    if "mesh" in outputs and result.shape_model_mesh:
+        writers.write_mesh(result.shape_model_mesh, folder / MESH)
+
+
+def _write_pages(result: Result, outputs: frozenset[str], folder: Path) -> None:
+    if outputs & {"picture", "report"}:
+        from monai_cmr_moco import report  # a run for shifts does without this import
+
+        if "picture" in outputs:
+            report.write_picture(result, folder / PICTURE)
+        if "report" in outputs:
+            report.write_report(result, folder / REPORT)

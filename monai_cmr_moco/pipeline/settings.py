@@ -8,6 +8,7 @@ from typing import Any, Final, Literal
 
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.options import METHODS, PRECISIONS
+from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import Choices
 
 DEFAULT_OUTPUTS: Final = ("shifts", "cines", "labels", "function", "picture", "report")
@@ -66,6 +67,9 @@ class Settings:
         given = {name: value for name, value in options.items() if value is not None}
         parsed: dict[str, Any] = {name: parsers[name](given[name]) for name in parsers.keys() & given}
         return cls(**given | parsed)
+
+    def frames_of(self, study: Study) -> tuple[int, ...]:
+        return tuple(range(study.frame_count)) if self.frames == "all" else self.frames
 
     @property
     def shifts_only(self) -> bool:

@@ -26,6 +26,29 @@ class Summary(TypedDict):
     planes_aligned: int | None
     method: str | None
     cause: str | None
+    ed_frame: int | None
+    es_frame: int | None
+    edv_ml: float | None
+    esv_ml: float | None
+    sv_ml: float | None
+    ef_percent: float | None
+    mass_g: float | None
+    gls_percent: float | None
+    gcs_percent: float | None
+    rv_edv_ml: float | None
+    rv_esv_ml: float | None
+    rv_ef_percent: float | None
+    slices_edv_ml: float | None
+    slices_esv_ml: float | None
+    slices_ef_percent: float | None
+    slices_mass_g: float | None
+    mass_sd_percent: float | None
+    surface_distance_mm: float | None
+    notices: str | None
+    version: str | None
+    result: str | None
+    decision: str | None
+    decision_note: str | None
 
 
 COLUMNS: Final = tuple(Summary.__annotations__)

@@ -8,14 +8,13 @@ BROKEN = ("s03", "s17")
 
 @pytest.fixture(scope="package")
 def cohort(tmp_path_factory):
-    """Label-only studies ``s00`` to ``s23``, of which one is truncated and one has no long-axis view."""
+    """Label-only studies ``s00`` to ``s23``, of which one is truncated and one has no stack."""
     folder = tmp_path_factory.mktemp("cohort")
     for seed in range(24):
         simulate_study(seed, labels_only=True, spacing=(1.7, 2.0)).write(folder / f"s{seed:02}")
     stack = folder / "s03/lv_sa.nii.gz"
     stack.write_bytes(stack.read_bytes()[:600])
-    for view in (folder / "s17").glob("lv_la_*"):
-        view.unlink()
+    (folder / "s17/lv_sa.nii.gz").unlink()
     return folder
 
 

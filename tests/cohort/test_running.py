@@ -18,7 +18,7 @@ from monai_cmr_moco.cohort.workers import WorkerPool
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.pipeline import job
-from monai_cmr_moco.pipeline.results import Results
+from monai_cmr_moco.pipeline.results import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from tests.cohort.conftest import BROKEN, tables
 
@@ -35,7 +35,7 @@ def finished(output):
 
 
 def workers_of(process):
-    return [child for child in process.children(recursive=True) if "monai_cmr_moco.cohort.serve" in child.cmdline()]
+    return [child for child in process.children(recursive=True) if "cohort.serve" in " ".join(child.cmdline())]
 
 
 def gone(process):
@@ -50,7 +50,7 @@ def test_bad_studies_cost_only_themselves(cohort, undisturbed):
     failed = {row["study"]: row["message"] for row in rows if row["status"] == "failed"}
     assert tuple(failed) == BROKEN
     assert "lv_sa.nii.gz" in failed["s03"]
-    assert "long-axis" in failed["s17"]
+    assert "short-axis" in failed["s17"]
     assert finished(undisturbed) == 22
     assert not (undisturbed / "s03").exists()
 
@@ -77,7 +77,7 @@ def test_an_interrupted_run_resumes_to_the_same_tables(cohort, undisturbed, tmp_
 
 
 def test_a_hung_or_killed_worker_costs_one_study(cohort, tmp_path):
-    pool, results, studies = WorkerPool(), Results(tmp_path), find_studies([cohort])
+    pool, results, studies = WorkerPool(), OutputFolder(tmp_path), find_studies([cohort])
 
     def outcome(number, timeout=100):
         summary = pool.correct_study(studies[number], results, Settings(outputs=frozenset({"shifts"})), timeout)
@@ -100,6 +100,13 @@ def test_a_hung_or_killed_worker_costs_one_study(cohort, tmp_path):
         pool.stop()
     assert [row["study"] for row in results.summaries() if row["status"] == "failed"] == ["s04"]
     assert not workers_of(psutil.Process())
+
+
+def test_a_worker_imports_nothing_from_the_working_folder(cohort, tmp_path, monkeypatch):
+    (tmp_path / "statistics.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    assert correct(cohort / "s00", "out", outputs="shifts", workers=1)[0]["status"] == "ok"
 
 
 def test_a_full_disk_stops_the_run_and_leaves_nothing_half_written(cohort, undisturbed, tmp_path, monkeypatch):

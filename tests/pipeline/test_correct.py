@@ -1,56 +1,23 @@
-import csv
 import json
 import shutil
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 import pytest
+import torch
 
 from monai_cmr_moco import MocoError, __version__, correct
+from monai_cmr_moco.io import writers
 from monai_cmr_moco.pipeline import steps
-from monai_cmr_moco.pipeline.results import Results
+from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.simulation import simulate_study
+from tests.pipeline.results import contents, names_in, rows_of, shifts_of
 from tests.reading.exports import as_dicom, changed, write_dicom
 
 IMAGES = ["la_2ch.nii.gz", "la_3ch.nii.gz", "la_4ch.nii.gz", "sa.nii.gz"]
 TABLES = ["record.json", "shifts.csv"]
-
-
-def rows_of(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def shifts_of(folder):
-    return [[float(row[f"shift_{axis}_mm"]) for axis in "ras"] for row in rows_of(folder / "shifts.csv")]
-
-
-def names_in(folder):
-    return sorted(path.name for path in folder.iterdir())
-
-
-def contents(folder):
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture(scope="module")
-def simulated():
-    return simulate_study(5, motion_mm=4, frames=3, spacing=(1.6, 1.9))
-
-
-@pytest.fixture
-def study(simulated, tmp_path):
-    return simulated.write(tmp_path / "in/patient")
-
-
-@pytest.fixture
-def labelled(simulated, tmp_path):
-    return simulated.write(tmp_path / "in/patient", images=False)
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
 
 
 def test_the_default_run_corrects_and_leaves_the_input(simulated, study, out, cmr_moco):
@@ -58,7 +25,8 @@ def test_the_default_run_corrects_and_leaves_the_input(simulated, study, out, cm
     assert cmr_moco("correct", study, "-o", out).code == 0
     assert contents(study) == before
 
-    written = [*IMAGES, *(f"lv_{name}" for name in IMAGES), *TABLES, "alignment.png", "report.html"]
+    written = [*IMAGES, *(f"lv_{name}" for name in IMAGES), "rv_sa.nii.gz", *TABLES]
+    written += ["alignment.png", "report.html", "function.csv", "segments.csv"]
     assert names_in(out / "patient") == sorted(written)
     assert simulated.errors(shifts_of(out / "patient")).in_plane.mean() < 0.4 * simulated.errors().in_plane.mean()
     [row] = rows_of(out / "summary.csv")
@@ -66,8 +34,9 @@ def test_the_default_run_corrects_and_leaves_the_input(simulated, study, out, cm
     assert max(float(row["mcd_after_mm"]), float(row["mcd_written_mm"])) < float(row["mcd_before_mm"])
     assert float(row["ssm_dice_after"]) > float(row["ssm_dice_before"])
     record = json.loads((out / "patient/record.json").read_text())
-    assert (record["format_version"], record["recipe"]["release"]) == (1, __version__)
+    assert (record["format_version"], record["recipe"]["release"]) == (2, __version__)
     assert record["recipe"]["settings"]["method"] == "joint"
+    assert record["environment"]["precision"] in ("float32", "bfloat16", "float16")
 
 
 def test_shifts_alone_write_only_the_tables(study, out):
@@ -91,6 +60,45 @@ def test_labels_are_end_diastolic_whatever_frame_was_aligned(study, out):
         correct(study, out, frames=frame, outputs="labels")
         volumes.append((nib.load(out / "patient/lv_sa.nii.gz").get_fdata() == 1).sum())
     assert volumes[1] == pytest.approx(volumes[0], rel=0.02)
+
+
+def test_end_diastole_is_found_wherever_the_cine_starts(study, tmp_path):
+    [plain] = correct(study, tmp_path / "plain", outputs="labels,function")
+    for path in study.glob("*.nii.gz"):
+        image = nib.load(path)
+        nib.save(nib.Nifti1Image(np.roll(image.get_fdata(), -1, 3), image.affine, image.header), path)
+    [rolled] = correct(study, tmp_path / "rolled", outputs="labels,function")
+    assert (plain["ed_frame"], rolled["ed_frame"]) == (0, 2)
+    for column in ("edv_ml", "ssm_volume_ml"):
+        assert rolled[column] == pytest.approx(plain[column], rel=0.04)
+    first, second = (nib.load(tmp_path / name / "patient/lv_sa.nii.gz").get_fdata() for name in ("plain", "rolled"))
+    assert (second == 1).sum() == pytest.approx((first == 1).sum(), rel=0.04)
+
+
+def test_no_image_is_segmented_twice(simulated, tmp_path, out, monkeypatch):
+    segment_studies, counts = Segmenter.segment_studies, []
+
+    def counting(self, studies, known):
+        counts.extend(len(section.pixels) - len(given) for section, given in zip(studies[0], known[0], strict=True))
+        return segment_studies(self, studies, known)
+
+    monkeypatch.setattr(Segmenter, "segment_studies", counting)
+    correct(write_dicom(as_dicom(simulated.study), tmp_path / "dicom"), out, outputs="all-labels,function")
+    assert sum(counts) == 3 * len(simulated.study.planes)
+
+
+def test_all_frames_can_be_aligned(labelled, out):
+    correct(labelled, out, outputs="shifts", frames="all")
+    assert rows_of(out / "patient/shifts.csv")[0]["frame"] == "0 1 2"
+
+
+def test_files_that_are_worse_than_the_input_need_a_review(labelled, out, monkeypatch):
+    def misplaced(result):
+        return [each.shifted(torch.tensor([6.0, -6, 6]) * (each.view == "sa")) for each in result.sections]
+
+    monkeypatch.setattr(writers, "as_written", misplaced)
+    [row] = correct(labelled, out, outputs="labels")
+    assert (row["status"], row["notices"]) == ("review", "files_worse")
 
 
 def test_labels_beside_images_are_used_only_on_request(simulated, labelled, tmp_path):
@@ -133,17 +141,8 @@ def test_other_outputs_join_those_that_are_there(labelled, out):
     assert names_in(out / "patient") == ["alignment.png", "lv_model.vtk", *TABLES]
 
 
-def test_an_edited_output_is_never_replaced(labelled, out):
-    correct(labelled, out, outputs="labels")
-    shutil.copy(labelled / "lv_sa.nii.gz", out / "patient")
-    before = contents(out / "patient")
-    assert correct(labelled, out, outputs="labels")[0]["status"] == "ok"
-    assert "lv_sa.nii.gz holds your own changes" in correct(labelled, out, method="ssd")[0]["message"]
-    assert contents(out / "patient") == before
-
-
 def test_a_result_that_another_run_cut_into_never_appears(out):
-    results = Results(out)
+    results = OutputFolder(out)
     first = results.replacing("patient")
     folder = first.__enter__()
     (folder / "early").touch()
@@ -264,7 +263,7 @@ def test_an_output_folder_inside_the_study_is_not_read_back(labelled):
 
 def test_a_record_of_a_later_format_is_left_alone(labelled, out):
     correct(labelled, out, outputs="shifts")
-    (out / "patient/record.json").write_text('{"format_version": 2}')
+    (out / "patient/record.json").write_text('{"format_version": 3}')
     assert "needs a later" in correct(labelled, out)[0]["message"]
     assert (out / "patient/shifts.csv").exists()
 
@@ -280,6 +279,14 @@ def test_an_unexpected_error_quotes_nothing(labelled, out, monkeypatch, cmr_moco
     assert "Doe" not in run.text + (out / "summary.csv").read_text()
 
 
+def test_a_file_error_quotes_no_path_within_the_study(labelled, out, monkeypatch):
+    def fail(*_, **__):
+        raise PermissionError(13, "Permission denied", str(labelled / "DOE_JANE/1.dcm"))
+
+    monkeypatch.setattr(steps, "read_study", fail)
+    assert correct(labelled, out)[0]["message"] == "A file of patient: Permission denied."
+
+
 def test_a_study_name_stays_text(labelled, out, cmr_moco):
     named = labelled.rename(labelled.with_name("=1+[bold]1"))
     assert "=1+[bold]1" in cmr_moco("correct", named, "-o", out, "--outputs", "shifts").text
@@ -292,6 +299,7 @@ def test_a_study_name_stays_text(labelled, out, cmr_moco):
         ("--method=best", "no method 'best'"),
         ("--outputs=shift", "no output 'shift'"),
         ("--frames=ES", "whole numbers"),
+        ("--precision=int3", "no precision 'int3'"),
         ("--device=tpu", "no device 'tpu'"),
         ("--device=cuda:99", "no device 'cuda:99'"),
         ("--shard=2/2", "from 0 to N-1"),

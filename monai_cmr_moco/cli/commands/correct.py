@@ -28,12 +28,12 @@ def correct(
     outputs: Annotated[
         str,
         typer.Option(
-            help="Any of shifts, cines, labels, picture, report (together: default), all-labels, planes, dicom "
-            "and mesh, with commas between."
+            help="Any of shifts, cines, labels, function, picture, report (together: default), all-labels, surfaces, "
+            "volume, planes, dicom, seg and mesh, with commas between."
         ),
     ] = "default",
-    frames: Annotated[str, typer.Option(help="The frames to align on, such as 0,12. 0 is end-diastole.")] = "0",
-    use_labels: Annotated[bool, typer.Option("--use-labels", help="Align the label files beside the images.")] = False,
+    frames: Annotated[str, typer.Option(help="The frames to align on, such as 0,12, or all.")] = "0",
+    use_labels: Annotated[bool, typer.Option("--use-labels", help="Use the label files beside the images.")] = False,
     in_plane_only: Annotated[bool, typer.Option("--in-plane-only", help="Move no plane along its normal.")] = False,
     bundles: Annotated[Path | None, typer.Option(help="Your retrained bundle, or a folder of them.")] = None,
     shape_model: Annotated[Path | None, typer.Option(help="Your own model, from build-shape-model.")] = None,
@@ -43,12 +43,13 @@ def correct(
     label_values: LabelValuesOption = None,
     one_exam: OneExamOption = False,
     device: Annotated[str, _running("auto, cpu, cuda for all GPUs, or one such as cuda:1.")] = "auto",
+    precision: Annotated[str, _running("What the networks compute in: auto, float32, bfloat16 or float16.")] = "auto",
     workers: Annotated[int | None, _running("Worker processes; by default one for each core.")] = None,
     timeout: Annotated[float | None, _running("Seconds after which a study counts as hung; by default 600.")] = None,
     scheduler: Annotated[str | None, _running("The address of a Dask scheduler to run on.")] = None,
     shard: Annotated[str | None, _running("I/N: do share I of N, counted from 0.")] = None,
 ) -> None:
-    """Segment and align studies. The same command resumes an interrupted run."""
+    """Segment, align and measure studies. The same command resumes a run, and takes up your edits of its labels."""
     from monai_cmr_moco.cohort import overview, run
 
     summaries = run.correct(
@@ -62,6 +63,7 @@ def correct(
         bundles=bundles,
         shape_model=shape_model,
         device=device,
+        precision=precision,
         choices=make_choices(view, keep, leave_out, label_values, one_exam),
         workers=workers,
         timeout=timeout,
@@ -69,5 +71,5 @@ def correct(
         shard=shard,
         progress=True,
     )
-    typer.echo(f"{overview.tally(summaries)}. See {output / overview.SUMMARY}")
+    typer.echo(overview.conclusion(summaries, output))
     raise typer.Exit(any(summary["status"] == "failed" for summary in summaries))

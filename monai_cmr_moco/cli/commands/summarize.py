@@ -7,8 +7,8 @@ import typer
 
 
 def summarize(output: Annotated[Path, typer.Argument(help="An output folder of 'correct'.")]) -> None:
-    """Rebuild summary.csv and the cohort pages from the results in a folder."""
+    """Rebuild summary.csv and the cohort pages from the results and decisions.csv in a folder."""
     from monai_cmr_moco.cohort import overview
 
     summaries = overview.summarize(output)
-    typer.echo(f"{overview.tally(summaries)}. See {output / overview.SUMMARY} and {output / overview.PAGE}")
+    typer.echo(overview.conclusion(summaries, output))

@@ -1,0 +1,108 @@
+"""Label files that the user has edited in a result.
+
+Such a file lies on the grids of the result that it was edited in. So each round of edits is kept in ``edits/<n>/``
+with that result's tables, and every later run reads all rounds again.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+from torch import Tensor
+
+from monai_cmr_moco.core.digests import file_sha256
+from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import matching_frame
+from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.io import writers
+from monai_cmr_moco.pipeline.record import Record
+from monai_cmr_moco.pipeline.results import RECORD, SHIFTS, is_changed
+
+EDITS: Final = "edits"
+_LABEL_FILE: Final = re.compile(r"[lr]v_((sa|la_[234]ch)(_\d+)?)(_fcn)?\.nii\.gz")
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The edited labels (X, Y) at their acquired positions, by the plane's position in the study and its own frame."""
+
+    labels: Mapping[int, Mapping[int, Tensor]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.labels)
+
+    @property
+    def notice(self) -> Notice:
+        return Notice("note", "edited_labels", "the shifts and measures come from your edited labels")
+
+    def of(self, position: int) -> dict[int, Tensor]:
+        return dict(self.labels.get(position, {}))
+
+    def frames(self, study: Study) -> set[int]:
+        """The study's frames, in the files' order, that were edited in any plane."""
+        return {
+            matching_frame(frame, study.planes[position].frame_count, study.frame_count)
+            for position, labels in self.labels.items()
+            for frame in labels
+        }
+
+
+NO_EDITS: Final = Edits()
+
+
+@dataclass(frozen=True)
+class EditedFiles:
+    """The edits in the result at ``place``.
+
+    Attributes:
+        place: The result's folder.
+        kept: The folders of earlier rounds, in order.
+        new: The label files that have changed since the result was written, with any others of the same planes.
+    """
+
+    place: Path
+    kept: tuple[Path, ...] = ()
+    new: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, place: Path, record: Record | None) -> "EditedFiles":
+        if record is None:
+            return cls(place)
+        rounds = (path.parent for path in place.glob(f"{EDITS}/*/{RECORD}") if path.parent.name.isdecimal())
+        planes = {name: match[1] for name in record.files if (match := _LABEL_FILE.fullmatch(name))}
+        changed = {planes[name] for name in planes if is_changed(place / name, record.files[name])}
+        new = tuple(name for name in planes if planes[name] in changed and (place / name).is_file())
+        return cls(place, tuple(sorted(rounds, key=lambda folder: int(folder.name))), new)
+
+    @property
+    def digests(self) -> list[str]:
+        return [file_sha256(folder / name) for folder, names in self._rounds() for name in sorted(names)]
+
+    def read(self, study: Study) -> Edits:
+        """All rounds together. A later edit of a frame replaces an earlier one."""
+        labels: dict[int, dict[int, Tensor]] = {}
+        for folder, names in self._rounds():
+            shown = Record.load(folder / RECORD).label_frame
+            edited = writers.read_edited_labels([folder / name for name in names], study, folder / SHIFTS)
+            for position, frames in edited.items():
+                if len(frames) == 1:
+                    frames = {matching_frame(shown, study.frame_count, study.planes[position].frame_count): frames[0]}
+                labels.setdefault(position, {}).update(frames)
+        return Edits(labels)
+
+    def keep_in(self, successor: Path) -> None:
+        """Copy the new round, as the user saved it, into the result that replaces this one."""
+        if self.new:
+            folder = successor / EDITS / str(int(self.kept[-1].name) + 1 if self.kept else 1)
+            folder.mkdir(parents=True)
+            for name in (*self.new, SHIFTS, RECORD):
+                shutil.copy2(self.place / name, folder)
+
+    def _rounds(self) -> Iterator[tuple[Path, tuple[str, ...]]]:
+        for folder in self.kept:
+            yield folder, tuple(path.name for path in folder.iterdir() if _LABEL_FILE.fullmatch(path.name))
+        if self.new:
+            yield self.place, self.new
