@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volume import Volume
+from monai_cmr_moco.io.volumes import Volume
 
 _ENCLOSED = 0.6  # a wall lines more of its cavity's outline; the cavity lines under half of the wall's
 _SHORTEST_OUTLINE = 40  # pixel edges; a scrap shows nothing

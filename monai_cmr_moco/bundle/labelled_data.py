@@ -21,10 +21,9 @@ from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io.files import list_files
-from monai_cmr_moco.io.labels import LabelCine
 from monai_cmr_moco.io.names import VolumeName, is_volume, volume_stem
 from monai_cmr_moco.io.reading import survey_study
-from monai_cmr_moco.io.volume import Volume, VolumeCine
+from monai_cmr_moco.io.volumes import LabelCine, Volume, VolumeCine
 
 log = logging.getLogger(__name__)
 

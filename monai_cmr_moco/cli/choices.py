@@ -27,8 +27,8 @@ LabelValuesOption = Annotated[
     str | None,
     typer.Option(
         "--label-values",
-        metavar="POOL,MYOCARDIUM",
-        help="The left ventricle's two values in your label files, such as 3,2.",
+        metavar="POOL,MYOCARDIUM[,RV]",
+        help="The values in your label files, such as 3,2 or, with a right ventricle, 3,2,1.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -56,7 +56,7 @@ def make_choices(
         views=tuple(map(_source_and_view, view or ())),
         keep=tuple(keep or ()),
         leave_out=tuple(leave_out or ()),
-        label_values=None if label_values is None else _two_values(label_values),
+        label_values=None if label_values is None else _values(label_values),
         one_exam=one_exam,
     )
 
@@ -68,9 +68,8 @@ def _source_and_view(text: str) -> tuple[str, "View"]:
     return source, cast("View", view.strip().lower().removeprefix("la_"))
 
 
-def _two_values(text: str) -> tuple[int, int]:
-    try:
-        pool, myocardium = map(int, text.split(","))
-    except ValueError:
-        raise MocoError(f"--label-values takes two whole numbers, such as 3,2, not {text!r}.") from None
-    return pool, myocardium
+def _values(text: str) -> tuple[int, ...]:
+    values = text.split(",")
+    if len(values) not in (2, 3) or not all(value.strip().isdecimal() for value in values):
+        raise MocoError(f"--label-values takes two whole numbers, such as 3,2, or three, not {text!r}.")
+    return tuple(map(int, values))

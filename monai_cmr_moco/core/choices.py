@@ -19,7 +19,8 @@ class Choices:
         views: Pairs of a source and the view that it shows. These sources are always used.
         keep: Sources to use though they would be left out.
         leave_out: Sources not to use.
-        label_values: The values of the blood pool and the myocardium in the user's labels, which are then not checked.
+        label_values: The values of the blood pool, the myocardium and perhaps the right ventricle in the user's
+            labels, which are then not checked.
         one_exam: Whether all series are of one exam, whatever their patient, study and frame of reference say.
 
     Example:
@@ -30,15 +31,16 @@ class Choices:
     views: tuple[tuple[str, View], ...] = ()
     keep: tuple[str, ...] = ()
     leave_out: tuple[str, ...] = ()
-    label_values: tuple[int, int] | None = None
+    label_values: tuple[int, ...] | None = None
     one_exam: bool = False
 
     def __post_init__(self) -> None:
         for source, view in self.views:
             if view not in VIEWS:
                 raise MocoError(f"{view!r}, given for {source}, is not a view; choose from {', '.join(VIEWS)}.")
-        if self.label_values is not None and (len(set(self.label_values)) != 2 or min(self.label_values) < 1):
-            raise MocoError("The blood pool and the myocardium need two different label values above 0.")
+        values = self.label_values
+        if values is not None and (not 2 <= len(set(values)) == len(values) <= 3 or min(values) < 1):
+            raise MocoError("The blood pool, the myocardium and any right ventricle need different values above 0.")
 
     @property
     def sources(self) -> tuple[str, ...]:

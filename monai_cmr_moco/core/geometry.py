@@ -37,7 +37,7 @@ def plane_normal(affine: Floats) -> Floats:
 
 def angle_between(a: Floats, b: Floats) -> float:
     """The angle between the planes of two affines, from 0 to 90 degrees."""
-    return float(np.degrees(np.arccos(min(abs(plane_normal(a) @ plane_normal(b)), 1.0))))
+    return float(np.degrees(np.arccos(min(abs(float(plane_normal(a) @ plane_normal(b))), 1.0))))
 
 
 def are_parallel(a: Floats, b: Floats) -> bool:
@@ -48,6 +48,17 @@ def are_parallel(a: Floats, b: Floats) -> bool:
 def are_same_plane(a: Floats, b: Floats) -> bool:
     """Whether two affines were prescribed in the same plane, whatever their grids within it."""
     return abs(float((b[:3, 3] - a[:3, 3]) @ plane_normal(a))) < SAME_PLANE_MM and are_parallel(a, b)
+
+
+def holds_stack(affines: Sequence[Floats]) -> bool:
+    """Whether three of the planes are parallel, and each at a place of its own."""
+    normals = np.array([plane_normal(affine) for affine in affines])
+    origins = np.array([affine[:3, 3] for affine in affines])
+    for normal in normals:
+        heights = np.sort(origins[np.abs(normals @ normal) > np.cos(np.radians(PARALLEL_DEGREES))] @ normal)
+        if np.count_nonzero(np.diff(heights) > SAME_PLANE_MM / 2) > 1:
+            return True
+    return False
 
 
 def pixel_spacing(affine: Floats) -> Floats:

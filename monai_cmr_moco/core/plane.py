@@ -57,6 +57,7 @@ class Acquisition:
         study: Equal for the planes of one exam.
         frame_of_reference: Equal for planes whose positions can be compared.
         has_position: False if its file gives only a spacing.
+        is_corrected: Whether its file says that cmr-moco has moved it.
         under_stress: Whether its description speaks of stress.
         beat_ms: The length of its heartbeat, where the files state it.
         start_ms: The time from the trigger to its first frame, likewise.
@@ -74,6 +75,7 @@ class Acquisition:
     study: str = field(default="", repr=False)
     frame_of_reference: str = field(default="", repr=False)
     has_position: bool = True
+    is_corrected: bool = False
     under_stress: bool = False
     beat_ms: float | None = None
     start_ms: float | None = None

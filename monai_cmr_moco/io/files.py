@@ -2,10 +2,11 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BufferedReader, BytesIO
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Final, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -18,9 +19,12 @@ from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.names import is_volume
 
+DAMAGED: Final = "damaged file"
+
 _IN_MEMORY_BYTES: Final = 2**20  # Parsers make hundreds of small reads, which are twice as fast from memory.
 _LOCAL_HEADER: Final = struct.Struct("<26xHH")  # A zip member's header ends in the lengths of its name and extras.
 _ENCRYPTED: Final = 0x1
+_REPEATED_IN_RESULTS: Final = ("planes", "dicom", "edits", "lv_3d", "image_3d")  # They show the same planes again.
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,18 @@ class StudyFile:
     """A file on disk, or a member of a zip archive.
 
     Attributes:
-        name: What messages call it: its path within the study, with forward slashes.
+        name: Its path within the study, with forward slashes.
         path: The file itself, or the archive that holds it.
         size: Its length in bytes, unpacked.
         member: Its entry in the archive, if it is in one.
+        alias: What stands for ``name`` in messages, if that may identify the patient, as the names that a PACS chose.
     """
 
     name: str
     path: Path
     size: int
     member: ZipInfo | None = field(default=None, compare=False, repr=False)
+    alias: str = field(default="", compare=False)
 
     @classmethod
     def at(cls, path: Path) -> "StudyFile":
@@ -50,6 +56,10 @@ class StudyFile:
                     if file.full_path == path:
                         return file
         raise StudyError(f"{path} does not exist.", "missing input")
+
+    def __str__(self) -> str:
+        """What messages call it."""
+        return self.alias or self.name
 
     @property
     def full_path(self) -> Path:
@@ -89,7 +99,7 @@ class StudyFile:
 
 def damaged(file: StudyFile) -> StudyError:
     """The error for a file that cannot be decoded."""
-    return StudyError(f"{file.name} is truncated or corrupt; copy or export it again.", "damaged file")
+    return StudyError(f"{file} is truncated or corrupt; copy or export it again.", DAMAGED)
 
 
 @contextmanager
@@ -100,7 +110,7 @@ def decoding(file: StudyFile) -> Iterator[None]:
     except (MocoError, MemoryError):
         raise
     except (PermissionError, FileNotFoundError) as error:
-        raise StudyError(f"{file.name} cannot be opened: {error.strerror}.", "unreadable file") from None
+        raise StudyError(f"{file} cannot be opened: {error.strerror}.", "unreadable file") from None
     except Exception:
         raise damaged(file) from None
 
@@ -119,16 +129,37 @@ def is_output_folder(path: str | Path) -> bool:
     return os.path.exists(f"{path}/{STATE_FOLDER}")  # noqa: PTH110 - Path's raises in a folder that is locked.
 
 
+def is_result(names: Collection[str]) -> bool:
+    """Whether these are the files of one study's result."""
+    return "shifts.csv" in names and any(map(is_volume, names))
+
+
+def leads_back(entry: os.DirEntry, root: Path) -> bool:
+    """Whether a link leads to a folder above it, or to one that a search of the resolved ``root`` finds anyway."""
+    if not entry.is_symlink() or not entry.is_dir():
+        return False
+    target, folder = Path(os.path.realpath(entry)), Path(entry.path).parent
+    if any(Path(os.path.realpath(above)).is_relative_to(target) for above in (folder, *folder.parents)):
+        return True
+    return target.is_relative_to(root) and not any(map(is_hidden, target.relative_to(root).parts))
+
+
 def list_files(location: StudyLocation) -> list[StudyFile]:
-    """Every file of a study in the order of their names, with the members of archives in place of the archives."""
+    """Every file of a study in the order of their names, with the members of archives in place of the archives.
+
+    Only volumes and text files go by their names. Others may be DICOM, and go by their place in this listing.
+    """
     files, unpacked = [], 0
     for path in location.paths:
         for file in study_files(path, prefix=f"{path.name}/" if len(location.paths) > 1 else ""):
             files.append(file)
             unpacked += file.size if file.member else 0
             limits.check_limit(location.name, len(files), limits.MAX_FILES, "files in one study")
-            limits.check_limit(file.path.name, unpacked, limits.MAX_UNPACKED_BYTES, "unpacked bytes in one study")
-    return sorted(files, key=lambda file: file.name)
+            limits.check_limit(location.name, unpacked, limits.MAX_UNPACKED_BYTES, "unpacked bytes in one study")
+    return [
+        file if is_volume(file.name) or file.name.lower().endswith(".txt") else replace(file, alias=f"file {place}")
+        for place, file in enumerate(sorted(files, key=lambda file: file.name), start=1)
+    ]
 
 
 def study_files(path: Path, prefix: str = "") -> Iterator[StudyFile]:
@@ -137,9 +168,10 @@ def study_files(path: Path, prefix: str = "") -> Iterator[StudyFile]:
         file = StudyFile.at(path)
         yield from _members(path, prefix) if is_archive(file.name) and not file.member else [file]
         return
+    archives = count(1)
     for name, entry in _tree(path, prefix):
         if entry.is_file() and is_archive(name):
-            yield from _members(Path(entry.path), f"{name}/")
+            yield from _members(Path(entry.path), f"{name}/", f"zip file {next(archives)} in {path.name}")
         else:
             yield StudyFile(name, Path(entry.path), entry.stat().st_size if entry.is_file() else 0)
 
@@ -154,27 +186,28 @@ def walk(path: Path) -> Iterator[Path]:
 
 def _tree(root: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry]]:
     """The files under a folder with their names, broken links too: whoever needs those will say so."""
-    pending, seen = [(root, prefix)], set()
+    pending, seen, resolved = [(root, prefix)], set(), root.resolve()
     while pending:
         folder, prefix = pending.pop()
-        if (target := folder.resolve()) in seen:  # Links can form loops.
+        if (target := folder.resolve()) in seen:  # Two links can lead to one folder.
             continue
         seen.add(target)
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
-            raise StudyError(f"{folder} cannot be opened: {error.strerror}.", "unreadable file") from None
+            what = root.name if folder == root else f"A folder in {root.name}"
+            raise StudyError(f"{what} cannot be opened: {error.strerror}.", "unreadable file") from None
         present = {entry.name for entry in entries}
         if STATE_FOLDER in present and folder != root:
             continue
-        is_result = "shifts.csv" in present and any(map(is_volume, present))
+        skipped = _REPEATED_IN_RESULTS if is_result(present) else ()
         for entry in entries:
-            if is_hidden(entry.name):
+            if is_hidden(entry.name) or entry.name.startswith(skipped):
                 continue
             if not entry.is_dir():
                 if entry.is_file() or not os.path.exists(entry):  # noqa: PTH110 - Opening a pipe would never return.
                     yield prefix + entry.name, entry
-            elif not (is_result and entry.name in ("planes", "dicom")):  # These hold the same planes again.
+            elif not leads_back(entry, resolved):
                 pending.append((folder / entry.name, f"{prefix}{entry.name}/"))
 
 
@@ -182,13 +215,13 @@ def _member_name(member: ZipInfo) -> str:
     return "/".join(part for part in member.filename.replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
-def _members(path: Path, prefix: str) -> Iterator[StudyFile]:
-    with decoding(StudyFile(path.name, path, 0)), ZipFile(path) as archive:
+def _members(path: Path, prefix: str, alias: str = "") -> Iterator[StudyFile]:
+    with decoding(whole := StudyFile(path.name, path, 0, alias=alias)), ZipFile(path) as archive:
         members = archive.infolist()
     for member in members:
         name = _member_name(member)
         if not name or member.is_dir() or any(map(is_hidden, name.split("/"))):
             continue
         if member.flag_bits & _ENCRYPTED:
-            raise StudyError(f"{path.name} is protected by a password; unpack it first.", "unreadable file")
+            raise StudyError(f"{whole} is protected by a password; unpack it first.", "unreadable file")
         yield StudyFile(prefix + name, path, member.file_size, member)

@@ -11,6 +11,7 @@ MAX_TEXT_BYTES: Final = 64 * 2**20
 MAX_SIDE: Final = 4096
 MAX_FRAMES: Final = 2000
 MAX_PLANES: Final = 500
+MAX_LISTED_STUDIES: Final = 500_000
 
 OVER_A_LIMIT: Final = "over a limit"
 

@@ -15,16 +15,27 @@ _PHASE: Final = re.compile(r"(?:^|_)(?:(?P<name>ed|es)|(?:frame|fr|phase|t)_?(?P
 
 # Ours and ukbb_cardiac's; then M&Ms-2's, whose one long-axis view is the four-chamber view, and ACDC's.
 _OUR_NAME: Final = re.compile(
-    r"(?:(?P<role>lv|seg4?|label)_)?(?P<view>sa|la_[234]ch)(?:_(?P<number>\d{1,3}))?(?:_e[ds])?(?P<fcn>_fcn)?"
+    r"(?:(?P<role>lv|rv|seg4?|label)_)?(?P<view>sa|la_[234]ch)(?:_(?P<number>\d{1,3}))?(?:_e[ds])?(?P<fcn>_fcn)?"
 )
 _SUBJECT_NAME: Final = re.compile(
     r"(?P<subject>\d+(?=_[sl]a_)|patient\d+)_(?:(?P<view>sa|la)_(?:cine|ed|es)|frame\d+|4d)(?P<gt>_gt)?"
 )
 _NO_SUBJECT_WORD: Final = re.compile(
-    rf"(?:^|[-_. ])(?:sax?|lax?|(?:lax?)?[234]ch|cine|4d|e[ds]|frame_?\d+|seg4|{_LABEL_WORD.pattern})(?=[-_. ]|$)",
+    rf"(?:^|[-_. ])(?:sax?|lax?|(?:lax?)?[234]ch|cine|4d|e[ds]|(?:frame|phase)_?\d+|seg4|seq|rv|{_LABEL_WORD.pattern})"
+    r"(?=[-_. ]|$)|_0000$",
     re.IGNORECASE,
 )
 _STANDARD_VIEWS: Final[dict[str, View]] = {"sa": "sa", "la_2ch": "2ch", "la_3ch": "3ch", "la_4ch": "4ch", "la": "4ch"}
+_PART_NAME: Final = re.compile(
+    r"images?|labels?|masks?|segs?|segmentations?|nifti|nii|dicoms?|cines?|planes|contours|sax?|lax?|(lax?_?)?[234]ch"
+    r"|(images|labels)T[rs]",
+    re.IGNORECASE,
+)
+
+
+def is_part_name(name: str) -> bool:
+    """Whether a folder is named like a part of a study, as ``images`` or ``sax``."""
+    return bool(_PART_NAME.fullmatch(name))
 
 
 def _any_word(*words: str) -> re.Pattern[str]:
@@ -39,6 +50,7 @@ _VIEW_WORDS: Final[dict[View, re.Pattern[str]]] = {
 }
 _STRESS_WORDS: Final = _any_word("stress", "dobu?(?:tamine?)?", "adeno(?:sine?)?", "regadenoson", "exercise")
 _REST_WORDS: Final = _any_word("rest(?:ing)?", "baseline", "pre", "before", "non?.?stress")
+_RIGHT_VENTRICLE_WORDS: Final = _any_word("rvb?p?", "right.?ventric[a-z]*")
 _LONG_AXIS_WORDS: Final = _any_word("lax?")
 
 DERIVED: Final = "a derived series"
@@ -71,6 +83,10 @@ def other_kind(text: str) -> str | None:
 def mentions_stress(text: str) -> bool:
     """Whether a description or a file name speaks of stress, other than as in "pre-stress"."""
     return bool(_STRESS_WORDS.search(text.lower())) and not _REST_WORDS.search(text.lower())
+
+
+def mentions_right_ventricle(text: str) -> bool:
+    return bool(_RIGHT_VENTRICLE_WORDS.search(text.lower()))
 
 
 def named_axis(name: str) -> Literal["short", "long"] | None:
@@ -106,6 +122,7 @@ class VolumeName:
         subject: The subject that a standard name starts with.
         is_labels: Whether the name is that of labels. Certain only for a standard name.
         is_atria: Whether the name is one under which ukbb_cardiac stores atria.
+        is_right_ventricle: Whether it is ours for the right ventricle alone.
         phase: 0 for end-diastole or no stated phase, and more for later ones.
         is_end_diastole: Whether the name says so.
         precedence: Of several label files for one plane, the one with the lowest is used.
@@ -116,6 +133,7 @@ class VolumeName:
     subject: str | None = None
     is_labels: bool = False
     is_atria: bool = False
+    is_right_ventricle: bool = False
     phase: int = 0
     is_end_diastole: bool = False
     precedence: int = 3
@@ -123,7 +141,7 @@ class VolumeName:
     @classmethod
     @lru_cache(maxsize=256)  # A cohort has the same few names in each folder.
     def of(cls, name: str) -> "VolumeName":
-        stem = re.sub(r"[-. ]", "_", volume_stem(name).lower())
+        stem = re.sub(r"[-. ]", "_", volume_stem(name).lower().removesuffix(".seq"))
         phase, is_ed = 0, False
         if stated := _PHASE.search(stem):
             phase, is_ed = END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0), stated["name"] == "ed"
@@ -137,6 +155,7 @@ class VolumeName:
                 number=int(match["number"]) if match["number"] else None,
                 is_labels=bool(role),
                 is_atria=view != "sa" and role in ("seg", "label"),
+                is_right_ventricle=role == "rv",
                 phase=phase,
                 is_end_diastole=is_ed,
                 precedence=4 if match["fcn"] else {"lv": 0, "label": 1}.get(role, 2),

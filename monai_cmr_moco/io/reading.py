@@ -76,7 +76,7 @@ def check_views(study: Study, only_view: View | None = None) -> None:
 
 def _check_choices(choices: Choices, found: Inventory, files: Sequence[StudyFile]) -> None:
     """Refuse a misspelt source, which would otherwise be ignored."""
-    sources = [file.name for file in files]
+    sources = [name for file in files for name in (file.name, str(file))]
     sources += [item.source for items in (found.planes, found.left_out, found.unplaced) for item in items]
     for pattern in choices.sources:
         if "*" not in pattern and not any(matches(pattern, source) for source in sources):

@@ -10,12 +10,13 @@ from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import names
-from monai_cmr_moco.io.dicom import add_dicom_planes
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.guide_points.planes import guide_point_planes
 from monai_cmr_moco.io.names import VolumeName
-from monai_cmr_moco.io.volumes.planes import VolumeFile, add_image_planes, add_labels, label_files, relate_to_stack
+from monai_cmr_moco.io.volumes.files import VolumeFile, label_files, relate_to_stack, volume_files
+from monai_cmr_moco.io.volumes.planes import add_image_planes
+from monai_cmr_moco.io.volumes.user_labels import add_labels
 from monai_cmr_moco.selection.inventory import Inventory
 
 
@@ -43,8 +44,11 @@ def read_planes(
     standard_suffices = only_view in standard or ("sa" in standard and len(standard) > 1)
     if only_view in standard:
         volumes = [file for file in volumes if file.name.view in (only_view, None)]
+    segmentations = []
     if others and not standard_suffices:
-        add_dicom_planes(found, others, choices)
+        from monai_cmr_moco.io.dicom import add_dicom_planes  # pydicom is slow to import.
+
+        segmentations = add_dicom_planes(found, others, choices)
 
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
     images = []
@@ -65,30 +69,34 @@ def read_planes(
     if points and not labels and (use_labels or not found.planes):
         found.planes = guide_point_planes(found, points, choices)
     elif use_labels or not found.planes:
-        add_labels(found, labels, choices)
-    found.label_files += [file.full_path for file in (*(file.file for file in labels), *points)]
+        add_labels(found, labels, images, choices)
+    found.label_files += [file.full_path for file in (*(file.file for file in labels), *points, *segmentations)]
 
 
 def _is_cine(file: VolumeFile) -> bool:
     with suppress(StudyError):
-        return file.volume.shape[3] > 1
+        return file.is_cine
     return False
 
 
 def _not_left_out(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[StudyFile]:
-    kept = []
+    kept, unnamed = [], []
     for file in files:
-        if not choices.leaves_out(file.name):
+        if not choices.leaves_out(file.name) and not choices.leaves_out(str(file)):
             kept.append(file)
+        elif file.alias:
+            unnamed.append(file)
         else:
             is_whole_folder = file.folder and choices.leaves_out(f"{file.folder}/")
             found.leave_out_by_choice(file.folder if is_whole_folder else file.name)
+    if unnamed:
+        found.leave_out_by_choice(f"{unnamed[0]}{f' and {len(unnamed) - 1} others' if unnamed[1:] else ''}")
     return kept
 
 
 def _volumes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[VolumeFile]:
     """The volumes whose names do not rule them out."""
-    volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files if names.is_volume(file.name)]
+    volumes = volume_files([file for file in files if names.is_volume(file.name)])
     at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
     kept = []
     for file in volumes:

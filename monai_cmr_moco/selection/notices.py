@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import median
 from typing import Final
 
-from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.placement import is_one_stack
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.selection.inventory import grouped, some_sources
@@ -43,15 +43,9 @@ def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
         if (start := plane.acquisition.start_ms) and (delay := start - median(starts)) > _LATE_START_MS:
             reason = f"{plane.source} starts {delay:.0f} ms after the other planes, so it lacks end-diastole"
             yield Notice("review", "late_start", reason, (position,))
-    if how := _unevenness([plane for plane in planes if plane.view == "sa" and plane.cine]):
+    stack = [plane for plane in planes if plane.view == "sa" and plane.cine]
+    if len({plane.source for plane in stack}) > 1 and not is_one_stack(stack):
+        sizes, counts = {plane.shape for plane in stack}, {plane.frame_count for plane in stack}
+        how = "are unevenly spaced, or differ in angle or pixel size"
+        how = "differ in size" if len(sizes) > 1 else "differ in their numbers of frames" if len(counts) > 1 else how
         yield Notice("note", "uneven_stack", f"the short-axis slices {how}, so they are written to several files")
-
-
-def _unevenness(stack: Sequence[Plane]) -> str | None:
-    if len({plane.shape for plane in stack}) > 1:
-        return "differ in size"
-    if len({plane.frame_count for plane in stack}) > 1:
-        return "differ in their numbers of frames"
-    if len({plane.source for plane in stack}) > 1 and geometry.upright_stack([p.affine for p in stack]) is None:
-        return "are unevenly spaced, or differ in angle or pixel size"
-    return None

@@ -24,7 +24,7 @@ def is_repeated(a: Plane, b: Plane) -> bool:
     is_one_file = first.series == second.series and first.index_is_given and second.index_is_given
     if is_one_file or (first.is_settled and second.is_settled):
         return False
-    return abs((a.centre - b.centre) @ a.normal) < SAME_PLANE_MM and geometry.are_parallel(a.affine, b.affine)
+    return abs(a.height(a.normal) - b.height(a.normal)) < SAME_PLANE_MM and geometry.are_parallel(a.affine, b.affine)
 
 
 def drop_repeats(found: Inventory, sections: Mapping[Plane, "Section"], cavity: Cavity | None) -> None:

@@ -13,6 +13,7 @@ from monai_cmr_moco.core.views import View
 from monai_cmr_moco.selection import exams, missing, notices, repeats, strays, views
 from monai_cmr_moco.selection.cavity import Cavity
 from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.sections import label_sections
 
 if TYPE_CHECKING:  # reading a study needs no torch
     from monai_cmr_moco.core.section import Section
@@ -79,8 +80,6 @@ def select_and_label(
     study: Study, segmenter: "Segmenter", frames: Sequence[int] = (0,), choices: Choices = NO_CHOICES
 ) -> tuple[Study, list["Section"]]:
     """:func:`select` on the ``frames``, labelled by the user's files or else by the networks."""
-    from monai_cmr_moco.selection.sections import label_sections
-
     return select(study, label_sections(study, segmenter, frames), choices)
 
 

@@ -1,6 +1,7 @@
 """A study's planes as tensors: their images, and the user's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,11 +88,10 @@ def _tensor(pixels: NDArray, dtype: type, device: "torch.device | str") -> "torc
 
 def label_sections(study: Study, segmenter: "Segmenter", frames: Sequence[int] | None) -> list["Section"]:
     """:func:`read_sections`, with the networks' labels where the user has none."""
-    from dataclasses import replace
-
     sections = read_sections(study, frames, segmenter.device)
     if all(section.is_labelled for section in sections):
         return sections
-    images = [section for section in sections if section.image is not None]
-    found = dict(zip(images, segmenter.segment(images), strict=True))
-    return [section if section.is_labelled else replace(section, labels=found[section]) for section in sections]
+    known = zip(sections, known_labels(study, frames, segmenter.device), strict=True)
+    imaged = {section: labels for section, labels in known if section.image is not None}
+    found = dict(zip(imaged, segmenter.segment(list(imaged), list(imaged.values())), strict=True))
+    return [replace(section, labels=found.get(section, section.labels)) for section in sections]

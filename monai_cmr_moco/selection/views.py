@@ -88,7 +88,7 @@ def _stack_score(group: Sequence[Plane], directions: Sequence[Plane]) -> float:
     likeness = 2 * usualness + min(slices - 1, 6) / 4 + hints / 2
     # However the patient lies, several slices that two views cross, or that have no rival, are the stack.
     is_plain = slices > 2 and (crossing > 1 or (hints >= 0 and len(directions) == 1 + crossing))
-    return likeness + min(crossing, 3) / 2 if likeness > 1.5 or is_plain else 0
+    return float(likeness + min(crossing, 3) / 2) if likeness > 1.5 or is_plain else 0
 
 
 def named(planes: Sequence[Plane], axis: Floats, sections: Sequence["Section"] = ()) -> list[Plane]:
@@ -153,7 +153,7 @@ def study_order(planes: Sequence[Plane], axis: Floats) -> list[int]:
 
 def numbered(planes: Sequence[Plane]) -> tuple[Plane, ...]:
     """The ordered planes, with each view's slices numbered from 0 unless their files number them."""
-    result = []
+    result: list[Plane] = []
     for view in VIEWS:
         of_view = [plane for plane in planes if plane.view == view]
         renumbered = (replace(plane, index=n).acquired(index_is_given=False) for n, plane in enumerate(of_view))

@@ -10,7 +10,7 @@ from torch import Tensor
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.plane import matching_frame
-from monai_cmr_moco.io.labels import holds_labels
+from monai_cmr_moco.io.volumes import holds_labels
 
 Frames = Sequence[int] | Literal["all"] | None
 

@@ -1,6 +1,7 @@
 """Broken and oversized input gets one sentence, and never a wrong result."""
 
 import gzip
+import re
 import zipfile
 
 import nibabel as nib
@@ -26,7 +27,7 @@ def cut(path, length):
 def test_a_truncated_file_of_a_cine_in_use_is_named(series, name, length, tmp_path):
     write_dicom(flat(series), tmp_path, lambda n, _: f"IM{n:04}")
     cut(tmp_path / f"IM{name}", length)
-    with pytest.raises(StudyError, match=f"IM{name} is truncated or corrupt"):
+    with pytest.raises(StudyError, match=rf"file {int(name) + 1}\)? is truncated or corrupt"):
         aligned(tmp_path)
 
 
@@ -34,13 +35,13 @@ def test_a_truncated_file_of_a_cine_in_use_is_named(series, name, length, tmp_pa
 def test_a_cine_is_not_silently_lost_with_its_one_file(series, length, tmp_path):
     write_dicom([enhanced(images, n) for n, images in enumerate(series)], tmp_path, lambda n, _: f"{n}.dcm")
     cut(tmp_path / "7.dcm", length)
-    with pytest.raises(StudyError, match=r"7\.dcm is truncated"):
+    with pytest.raises(StudyError, match=r"file 8\)? is truncated"):
         read(tmp_path)
 
 
 def test_a_frame_without_a_position_is_named(series, tmp_path):
     changed(series[1][:1], ImagePositionPatient=None)
-    with pytest.raises(StudyError, match=r"0005\.dcm lacks the position"):
+    with pytest.raises(StudyError, match=r"series 2, image 1 \(file 6\) lacks the position"):
         read(write_dicom(flat(series), tmp_path))
 
 
@@ -48,7 +49,29 @@ def test_broken_files_of_other_series_are_only_noted(series, tmp_path):
     write_dicom(flat(series) + new_series(series[0], 20, SeriesDescription="scout"), tmp_path)
     cut(tmp_path / "series_20" / "0045.dcm", -500)
     (tmp_path / "series_1" / "junk.dcm").write_text("not an image")
-    assert set(reasons(read(tmp_path))) == {"series 20", "series_20/0045.dcm", "series_1/junk.dcm"}
+    assert set(reasons(read(tmp_path))) == {"series 20", "series 20, image 1 (file 12)", "file 6"}
+
+
+@pytest.mark.parametrize("fault", ["cut in a cine", "cut early", "cut in another series", "left out", "zip"])
+def test_only_inspect_shows_the_paths_that_a_pacs_chose(cmr_moco, series, fault, tmp_path):
+    images = flat(series) + new_series(series[0], 20, SeriesDescription="scout")
+    study = write_dicom(
+        images, tmp_path / "study", lambda n, image: f"FAMILY_GIVEN/19700101/{n:02}_{image.SOPInstanceUID}"
+    )
+    files = sorted(study.glob("*/*/*"))
+    if fault.startswith("cut"):
+        cut(files[-1 if "another" in fault else 7], 150 if "early" in fault else -500)
+    if fault == "zip":
+        files[0].with_name("FAMILY_GIVEN.zip").write_bytes(b"PK")
+    try:
+        found = read(study, leave_out=("*/4[5-9]_*",) * (fault == "left out"))
+        said = repr((found.left_out, found.notices, [plane.source for plane in found.planes]))
+    except StudyError as error:
+        said = str(error)
+    assert "file " in said
+    assert not re.search(r"FAMILY|19700101|2\.25\.", said)
+    if fault == "cut in a cine":
+        assert "FAMILY_GIVEN/19700101/07_" in cmr_moco("inspect", study).text
 
 
 def test_a_broken_view_does_not_stop_the_segmentation_of_another(series, tmp_path):
@@ -88,7 +111,7 @@ def test_a_volume_over_a_limit_is_refused_from_its_header(shape, tmp_path):
 
 @pytest.mark.parametrize("attributes", [{"Rows": 60_000}, {"NumberOfFrames": 2**31 - 1}])
 def test_a_dicom_file_over_a_limit_is_refused_from_its_header(series, attributes, tmp_path):
-    with pytest.raises(StudyError, match=r"0000\.dcm is over the limit"):
+    with pytest.raises(StudyError, match=r"\(file 1\) is over the limit"):
         read(write_dicom(changed(series[0], **attributes), tmp_path))
 
 

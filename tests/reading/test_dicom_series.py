@@ -119,6 +119,24 @@ def test_a_study_that_is_derived_throughout_is_read(series, tmp_path):
     assert sources(read(write_dicom(changed(flat(series), ImageType=["DERIVED", "SECONDARY"]), tmp_path))) == CLEAN
 
 
+def test_a_stack_of_one_phase_is_used_beside_cines(series, tmp_path):
+    stack = changed([images[0] for images in series[:6]], CardiacNumberOfImages=1)
+    assert sources(read(write_dicom(stack + flat(series[6:]), tmp_path / "plain"))) == CLEAN
+    with pytest.raises(StudyError, match="no short-axis stack"):
+        read(write_dicom(changed(stack, EchoTime=3.2) + flat(series[6:]), tmp_path / "another sequence"))
+
+
+def test_a_concatenation_in_the_order_of_phases_splits_no_cine(series, tmp_path):
+    by_phase = [images[frame] for frame in range(5) for images in series[:6]]
+    parts = [enhanced(by_phase[start : start + 12], 1) for start in (0, 12, 24)]
+    for n, part in enumerate(parts):
+        changed([part], SOPInstanceUID=f"2.25.8.{n}", InstanceNumber=1, ConcatenationFrameOffsetNumber=12 * n)
+    study = read(write_dicom(parts, tmp_path))
+    assert len(study.planes) == 6
+    for plane, images in zip(study.planes, series, strict=False):
+        assert np.array_equal(plane.cine.read(range(plane.frame_count)), [image.pixel_array.T for image in images])
+
+
 def test_a_study_of_single_frames_is_read(series, tmp_path):
     assert sources(read(write_dicom([images[0] for images in series], tmp_path))) == CLEAN
 

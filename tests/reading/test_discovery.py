@@ -1,6 +1,7 @@
 """Finding studies."""
 
 import shutil
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.staging import STATE_FOLDER
 from monai_cmr_moco.io import find_studies, read_study
+from monai_cmr_moco.io.files import list_files
 from tests.reading.exports import as_volume, changed, flat, new_series, write_dicom, write_nifti, zipped
 
 
@@ -40,6 +42,8 @@ def found(*inputs, **options):
         (["a/GPFile_000.txt", "b/GPFile_000.txt"], ["a", "b"]),
         (["001_SA_ED.nii", "001_LA_ED.nii", "002_SA_ED.nii"], ["001", "002"]),
         (["1_20208_2_0.zip", "1_20209_2_0.zip", "1_20210_2_0.zip", "1_20209_3_0.zip"], ["1_2", "1_3"]),
+        (["sa.nii", "shifts.csv", "edits/1/lv_sa.nii", "edits/2/lv_sa.nii"], ["in"]),
+        (["export/a/sa.nii", "export/b/sa.nii", "viewer/start.exe"], ["export_a", "export_b"]),
         ([], ["in"]),
     ],
 )
@@ -61,14 +65,64 @@ def test_biobank_zips_are_paired_across_folders_and_inputs(tmp_path):
         assert all([path.name[2:7] for path in location.paths] == ["20208", "20209"] for location in locations)
 
 
+def test_biobanks_folders_on_its_research_platform(tmp_path):
+    fields = {"Long axis": 20208, "Short axis": 20209, "Tagging": 20211}
+    touch(tmp_path, *(f"{title}/{n}/{n}00001_{field}_2_0.zip" for title, field in fields.items() for n in (10, 11)))
+    first, second = find_studies([tmp_path])
+    assert (first.name, second.name) == ("1000001_2", "1100001_2")
+    assert [find_studies([path]) for path in first.paths] == [[first]] * 2
+
+
+def test_every_folder_of_a_large_cohort_is_looked_at(tmp_path):
+    touch(
+        tmp_path,
+        *(f"p{n:03}/{part}/{name}.nii" for n in range(120) for part, name in (("images", "sa"), ("labels", "lv_sa"))),
+    )
+    touch(tmp_path, "q/x/sa.nii", "q/y/sa.nii")
+    assert found(tmp_path) == [*(f"p{n:03}" for n in range(120)), "q_x", "q_y"]
+
+
+@pytest.mark.parametrize(("link", "target"), [("latest", "."), ("latest", "b"), ("a/cohort", ".."), ("a/up", "../..")])
+def test_a_link_back_adds_no_study_and_no_file(link, target, tmp_path):
+    cohort = touch(tmp_path / "cohort", "a/sa.nii", "b/sa.nii")
+    (cohort / link).symlink_to(target)
+    (cohort / "c").symlink_to(touch(tmp_path / "elsewhere", "sa.nii"))
+    assert found(cohort) == ["a", "b", "c"]
+    assert [len(list_files(location)) for location in find_studies([cohort])] == [1] * 3
+
+
+@pytest.mark.parametrize(
+    ("files", "subjects"),
+    [
+        (
+            [f"acdc{n}_{phase}{label}" for n in (5, 10) for phase in ("ED", "ES") for label in ("", "_label")],
+            ["acdc10", "acdc5"],
+        ),
+        (["A0S9_sa", "A0S9_sa_gt", "B3D0_sa"], ["A0S9", "B3D0"]),
+        (["imagesTr/c1_0000", "imagesTr/c2_0000", "labelsTr/c1", "labelsTr/c2"], ["c1", "c2"]),
+        (["cine", "drawn"], ["in"]),
+    ],
+)
+def test_stacks_side_by_side_are_studies(simulated, files, subjects, tmp_path):
+    pixels, affine = as_volume(simulated.study.of_view("sa"))
+    for name in files:
+        write_nifti(tmp_path / "in" / f"{name}.nii", pixels[::8, ::8, :, 0], affine)
+    locations = find_studies([tmp_path / "in"])
+    assert [location.name for location in locations] == subjects
+    assert sum(len(list_files(location)) for location in locations) == len(files)
+
+
+def test_series_that_an_anonymiser_gave_patients_of_their_own_are_one_study(series, tmp_path):
+    write_dicom([image for n, images in enumerate(series) for image in changed(images, PatientID=f"P{n}")], tmp_path)
+    assert found(tmp_path) == [tmp_path.name]
+
+
 def write_exam(series, folder, patient, visit):
     images = changed(flat(series), PatientID=patient, StudyInstanceUID=f"2.25.{visit}")
     return write_dicom(images, folder, lambda n, _: f"IM{n}")
 
 
-@pytest.mark.parametrize("enough_alike", [2, 50])
-def test_a_follow_up_visit_is_found_and_renames_nothing(series, enough_alike, tmp_path, monkeypatch):
-    monkeypatch.setattr("monai_cmr_moco.io.discovery.search._ENOUGH_ALIKE", enough_alike)
+def test_a_follow_up_visit_is_found_and_renames_nothing(series, tmp_path):
     for n in range(5):
         write_exam(series, tmp_path / f"p{n}" / "2019", f"P{n}", n)
     before = found(tmp_path)
@@ -192,6 +246,38 @@ def test_a_list_is_read_as_windows_and_spreadsheets_save_it(text, encoding, tmp_
     touch(tmp_path, "studies/a, b/sa.nii", "studies/Müller/sa.nii")
     (tmp_path / "list.csv").write_bytes(text.encode(encoding))
     assert found(tmp_path / "list.csv") == ["gone", "a, b", "Müller"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (",path\n1,3\n2,4\n", ["3", "4"]),
+        ("study;Folder\n1;3\n2;4\n", ["3", "4"]),
+        ("1\n2\n", ["1", "2"]),
+        ("3,61\n4,57\n", ["3", "4"]),
+        ("1,3\n2,4\n", None),
+        ("1,gone\n2,lost\n", None),
+        ("path,folder\n1,3\n2,4\n", None),
+    ],
+)
+def test_a_heading_decides_and_row_numbers_are_no_paths(text, expected, tmp_path):
+    touch(tmp_path, *(f"{n}/sa.nii" for n in range(1, 5)))
+    (tmp_path / "list.csv").write_text(text)
+    if expected:
+        assert found(tmp_path / "list.csv") == expected
+    else:
+        with pytest.raises(MocoError, match="give that one the heading path"):
+            found(tmp_path / "list.csv")
+
+
+def test_a_long_list_is_read_without_holding_its_table(tmp_path):
+    touch(tmp_path, "a/sa.nii")
+    size = (tmp_path / "list.csv").write_text("path,notes\n" + ("a" + ",xy" * 60 + "\n") * 20_000)
+    tracemalloc.start()
+    names, (_, peak) = found(tmp_path / "list.csv"), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert names == ["a"]
+    assert peak < 8 * size
 
 
 @pytest.mark.parametrize("content", [b"", b"nowhere\n", bytes(range(256))])

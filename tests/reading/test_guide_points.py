@@ -1,5 +1,8 @@
 """biv-me's guide points."""
 
+import csv
+import re
+
 import numpy as np
 import pytest
 from scipy.ndimage import binary_erosion
@@ -42,6 +45,29 @@ def test_guide_points_undo_known_motion(fine, tmp_path):
     result = aligned(write_guide_points(fine.study, tmp_path))
     assert [plane.name for plane in result.study.planes] == [plane.name for plane in fine.study.planes]
     assert fine.errors(result.correction.shifts).in_plane.mean() < 0.4 < fine.errors().in_plane.mean() / 2
+
+
+@pytest.mark.parametrize("ids_per_phase", [False, True])
+def test_the_atlas_projects_older_files_give_two_phases(fine, ids_per_phase, tmp_path):
+    expected = read(write_guide_points(fine.study, tmp_path)).planes
+    (old := tmp_path / "old").mkdir()
+    info = (tmp_path / "SliceInfoFile.txt").read_text().replace("PixelSpacing", "Pixel Spacing")
+    points, prefix = (tmp_path / "GPFile_000.txt").read_text(), "10" * ids_per_phase
+    rows = [re.sub(r"ID:\t(\d+)", rf"ID:\t{p}\1\ttimeFrame\t{frame}", info) for p, frame in (("", 1), (prefix, 9))]
+    (old / "SliceInfo.txt").write_text("".join(rows))
+    (old / "GP_ED.txt").write_text(points)
+    (old / "GP_ES.txt").write_text(points.replace("CARDIAL\t", f"CARDIAL\t{prefix}"))
+    for plane, same in zip(read(old).planes, expected, strict=True):
+        assert (plane.name, plane.frame_count) == (same.name, 2)
+        assert np.array_equal(plane.labels.read([0, 1]), same.labels.read([0, 0]))
+
+
+def test_the_right_ventricle_has_the_volume_of_biv_mes_fit(data):
+    stack = read(data / "contours" / "siemens_full").of_view("sa")
+    gap = abs(stack[1].height(stack[0].normal) - stack[0].height(stack[0].normal))
+    volume = sum((plane.labels.read([0]) == 3).sum() for plane in stack) * 0.25 * gap / 1000
+    with (data / "biv_me_volumes.csv").open() as table:
+        assert volume == pytest.approx(float(next(csv.DictReader(table))["rv_volume_ml"]), rel=0.15)
 
 
 @pytest.mark.parametrize(

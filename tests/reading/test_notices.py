@@ -149,7 +149,7 @@ def test_a_cine_without_a_position_is_left_out_only_if_it_is_not_needed(series, 
         "slice": flat(series) + new_series(series[2], 20, ImagePositionPatient=None),
         "unknown": flat(series) + new_series(series[2], 20, ImageOrientationPatient=None),
     }.items():
-        with pytest.raises(StudyError, match=r"series_20/\d+\.dcm has no usable position.*--leave-out"):
+        with pytest.raises(StudyError, match=r"series 20, image 1 \(file \d+\) has no usable position.*--leave-out"):
             read(write_dicom(images, tmp_path / name))
 
 

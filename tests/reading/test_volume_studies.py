@@ -1,6 +1,7 @@
 """Studies of volumes whose names, phases or axes are not the usual ones."""
 
 import pickle
+from itertools import product
 
 import nibabel as nib
 import numpy as np
@@ -88,6 +89,61 @@ def test_labels_of_a_later_frame_only_are_known_there(simulated, write, tmp_path
     assert np.array_equal(known[3][2], simulated.study.planes[3].labels.read([2])[0])
 
 
+def test_a_file_for_each_frame_is_one_cine(simulated, write, tmp_path):
+    for view, frame in product(("sa", "4ch"), range(5)):
+        write(f"{view}_frame{3 * frame}_0000", view, lambda pixels, frame=frame: pixels[..., frame])
+        if frame in (0, 2):
+            write(f"{view}_frame{3 * frame}", view, lambda labels, frame=frame: labels[..., frame], labels=True)
+    study, true = read(tmp_path, use_labels=True), simulated.study.planes[-1]
+    assert np.array_equal(study.planes[-1].cine.read(range(5)), true.cine.read(range(5)))
+    assert [list(frames) for frames in known_labels(study, None)] == [[0, 2]] * 7
+    assert np.array_equal(study.planes[-1].labels.read([2]), true.labels.read([2]))
+
+
+@pytest.mark.parametrize("kinds", ["cine stills labels", "cine labels", "stills labels", "labels"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("patient001_4d", "patient001_frame01", "patient001_frame03", "{}_gt"),
+        ("001_SA_CINE", "001_SA_ED", "001_SA_ES", "{}_gt"),
+        ("x_cine", "x_ED", "x_ES", "{}_label"),
+    ],
+    ids=["acdc", "mnms2", "other"],
+)
+def test_two_phases_are_both_used(simulated, write, names, kinds, tmp_path):
+    cine, *stills, label_name = names
+    if "cine" in kinds:
+        write(cine, "sa")
+    for name, frame in zip(stills, (0, 2), strict=True):
+        write(label_name.format(name), "sa", lambda labels, frame=frame: labels[..., frame], labels=True)
+        if "stills" in kinds:
+            write(name, "sa", lambda pixels, frame=frame: pixels[..., frame])
+    study, true = read(tmp_path, use_labels=True), simulated.study.planes[2]
+    known = known_labels(study, None)[2]
+    if kinds == "cine labels" and "patient" not in cine:  # Nothing says which frame is end-systole.
+        assert (list(known), notable(study)) == ([0], {f"{label_name.format(stills[1])}.nii.gz"})
+        return
+    frames = [0, 2] if "cine" in kinds else [0, 1]
+    assert list(known) == frames
+    assert np.array_equal(list(known.values()), true.labels.read([0, 2]))
+    assert len(study.image_files) == 2 * ("stills" in kinds)
+    if kinds != "labels":
+        assert np.array_equal(study.planes[2].cine.read(frames), true.cine.read([0, 2]))
+
+
+def test_a_stack_of_one_phase_is_used_beside_cines(write, tmp_path):
+    for n, view in enumerate(("sa", "2ch", "3ch", "4ch")):
+        write(f"series{n}", view, lambda pixels, view=view: pixels[..., 0] if view == "sa" else pixels)
+    assert [plane.frame_count for plane in read(tmp_path).planes] == [1] * 6 + [5] * 3
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_slices_and_frames_on_one_axis_are_named_as_the_cause(write, order, tmp_path):
+    write("sa", "sa", lambda pixels: pixels.reshape(*pixels.shape[:2], -1, order=order))
+    with pytest.raises(StudyError, match=r"sa\.nii\.gz has slices and frames on one axis, it seems 6 slices of 5"):
+        read(tmp_path)
+
+
 def test_labels_are_told_from_images_by_their_pixels(simulated):
     (image, _), (labels, _) = (as_volume(simulated.study.of_view("sa"), labels) for labels in (False, True))
     bytes_ = (image * (255 / image.max())).astype(np.uint8)
@@ -104,7 +160,7 @@ def test_labels_of_many_classes_move_as_labels(write, tmp_path):
     path = write("in/regions", "sa", many_classes, labels=True)
     write("in/seg_prob", "sa", lambda labels: gaussian_filter((labels[..., 0] == 1).astype("f4"), 1), labels=True)
     result = aligned(tmp_path / "in")
-    assert (result.study.label_files, notable(result.study)) == ((path,), {"seg_prob.nii.gz"})
+    assert (result.study.label_files, result.study.image_files) == ((path,), (path.with_name("seg_prob.nii.gz"),))
     write_shifts(result, tmp_path / "shifts.csv")
     (applied,) = apply_shifts(tmp_path / "shifts.csv", [path], tmp_path / "out")
     assert applied.content == "labels"

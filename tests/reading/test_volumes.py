@@ -86,7 +86,6 @@ def test_frames_are_right_in_whichever_order_they_are_asked_for(tmp_path_factory
     volume = Volume.open(write_nifti(tmp_path_factory.mktemp("frames") / "image.nii.gz", PIXELS, AFFINE))
     for frames in requests:
         assert np.array_equal(volume.read(frames, 1), np.moveaxis(PIXELS[:, :, 1, frames], -1, 0))
-    assert np.array_equal(np.concatenate(list(volume.blocks(3))), np.moveaxis(PIXELS, -1, 0))
 
 
 def test_a_pickled_volume_leaves_its_pixels_behind(tmp_path):
@@ -129,7 +128,7 @@ def test_an_impossible_affine_is_refused(row, tmp_path):
 
 
 @pytest.mark.parametrize("affine", [None, np.eye(4)])
-def test_a_file_without_a_position_can_be_segmented_but_not_aligned(simulated, affine, tmp_path):
+def test_a_file_without_a_position_is_not_related_to_others(simulated, affine, tmp_path):
     simulated.write(tmp_path)
     image = nib.load(tmp_path / "sa.nii.gz")
     nib.save(nib.Nifti1Image(np.asarray(image.dataobj), affine), tmp_path / "sa.nii.gz")

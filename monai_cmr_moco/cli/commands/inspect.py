@@ -1,6 +1,8 @@
 """``cmr-moco inspect``."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +19,7 @@ from monai_cmr_moco.cli.choices import (
 from monai_cmr_moco.core.errors import StudyError
 
 if TYPE_CHECKING:
-    from monai_cmr_moco.core.study import Study
+    from monai_cmr_moco.core.study import Study, StudyLocation
 
 
 def inspect(
@@ -43,9 +45,11 @@ def inspect(
         try:
             study = select_planes(survey_study(location, choices, use_labels=use_labels), segmenter, choices)
             _show(study)
+            _show_paths(location, " ".join(item.source for item in study.left_out))
             check_views(study)
         except StudyError as error:
             typer.echo(f"{location.name} cannot be corrected: {_printable(str(error))}\n", err=True)
+            _show_paths(location, str(error))
             failed = True
     raise typer.Exit(failed)
 
@@ -71,6 +75,17 @@ def _show(study: "Study") -> None:
     _table(("Notes",), [(notice.reason,) for notice in study.notices if not notice.needs_review])
     _table(("Needs a review",), [(notice.reason,) for notice in study.notices if notice.needs_review])
     _table(("Label files that move with the images",), [(path.name,) for path in study.label_files])
+
+
+def _show_paths(location: "StudyLocation", text: str) -> None:
+    """Where the files lie that ``text`` calls by their number. No other command shows this: paths may hold names."""
+    from monai_cmr_moco.io.files import list_files
+
+    if mentioned := set(re.findall(r"file \d+", text)):
+        with suppress(StudyError):
+            _table(
+                ("File", "Path"), [(file.alias, file.name) for file in list_files(location) if file.alias in mentioned]
+            )
 
 
 def _table(headings: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:

@@ -34,9 +34,9 @@ def note_broken_files(found: Inventory, headers: Mapping[StudyFile, DicomFile | 
     for file, header in headers.items():
         if header is None and (file.name.lower().endswith((".dcm", ".ima")) or _name_pattern(file) in patterns):
             header = DicomFile(file, error=damaged(file))
-        if header is None or header.error is None or header.kind == kinds.NOT_MR:
+        if header is None or header.error is None or header.kind in (kinds.NOT_MR, kinds.SEGMENTATION):
             continue
-        if header.series and choices.leaves_out(header.series.source or file.name):
+        if header.series and choices.leaves_out(header.series.source or str(file)):
             continue
         if header.series:
             owners = [plane for plane in found.planes if _is_of(plane, header.series)]
@@ -49,7 +49,7 @@ def note_broken_files(found: Inventory, headers: Mapping[StudyFile, DicomFile | 
         if is_lost:
             raise header.error
         _blame(found, owners, header.error)
-        found.leave_out(file.name, "truncated or corrupt")
+        found.leave_out(str(header.file), "truncated or corrupt")
 
 
 def note_stray_files(found: Inventory, headers: Sequence[DicomFile]) -> None:
@@ -60,7 +60,7 @@ def note_stray_files(found: Inventory, headers: Sequence[DicomFile]) -> None:
     for header in headers if incomplete else ():
         if header.series and not header.error and header.file not in used and alike[_appearance(header)] <= 2:
             message = (
-                f"{header.file.name} lacks the position of the other frames of its cine, or differs from them; "
+                f"{header.file} lacks the position of the other frames of its cine, or differs from them; "
                 "export it again."
             )
             _blame(

@@ -38,7 +38,7 @@ _KEYWORDS: Final = (
     "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
     "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation", "BitsAllocated", "BitsStored",
     "PixelRepresentation", "RescaleSlope", "RescaleIntercept",
-    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PixelData",
+    "ConcatenationFrameOffsetNumber", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PixelData",
 )
 # Standard groups only: a private one may hold a position that is not the frame's.
 _FUNCTIONAL_GROUPS: Final = (
@@ -164,5 +164,5 @@ def open_data_set(file: StudyFile) -> Iterator[DataSet | None]:
 def _inflated(file: StudyFile, stream: BinaryIO) -> BinaryIO:
     limit = limits.MAX_IMAGE_BYTES // 8
     content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(stream.read(limit), limit + 1)
-    limits.check_limit(file.name, len(content), limit, "bytes in a deflated file")
+    limits.check_limit(str(file), len(content), limit, "bytes in a deflated file")
     return BytesIO(content)

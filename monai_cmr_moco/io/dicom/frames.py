@@ -1,7 +1,7 @@
 """One DICOM file as a list of frames, whether it is classic or enhanced."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pydicom.datadict import keyword_dict
@@ -12,7 +12,7 @@ from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.elements import PIXEL_DATA, UNDEFINED_LENGTH, Attributes, DataSet, open_data_set
 from monai_cmr_moco.io.dicom.pixels import PixelData
-from monai_cmr_moco.io.files import StudyFile, damaged, decoding
+from monai_cmr_moco.io.files import DAMAGED, StudyFile, damaged, decoding
 
 
 class Series(NamedTuple):
@@ -46,6 +46,7 @@ class Frame:
     Attributes:
         file: The file that holds it.
         frame_number: Its number from 1 in a multi-frame file, else None.
+        place: Its instance number, and its number among the frames of all files that share that in a concatenation.
         kind: What it is, if not part of a plain cine.
         stated_count: The number of frames in its cine, where the file states it.
     """
@@ -58,7 +59,7 @@ class Frame:
     kind: str | None
     pose: Pose
     thickness: float | None
-    instance_number: float | None
+    place: tuple[float, int]
     temporal_position: float | None
     trigger_ms: float | None
     echo_ms: float | None
@@ -103,8 +104,9 @@ def read_header(file: StudyFile) -> DicomFile | None:
                 if tag == PIXEL_DATA:
                     break
             series = _series(attributes)
-            if kinds.is_other_object(attributes):
-                return DicomFile(file, series, kinds.NOT_MR)
+            file = _named(file, series, attributes)
+            if kind := kinds.other_object(attributes):
+                return DicomFile(file, series, kind)
             frames = _frames(file, data_set, attributes, series)
             return DicomFile(file, series, frames[0].kind, frames)
     except StudyError as error:
@@ -113,8 +115,17 @@ def read_header(file: StudyFile) -> DicomFile | None:
         # Elements are stored in the order of their tags, so what precedes the last one read is complete.
         if max(attributes, default=0) <= keyword_dict["SeriesNumber"]:
             return DicomFile(file, error=error)
-        kind = kinds.NOT_MR if kinds.is_other_object(attributes) else kinds.other_kind(attributes)
-        return DicomFile(file, _series(attributes), kind, error=error)
+        series = _series(attributes)
+        file, kind = _named(file, series, attributes), kinds.other_object(attributes) or kinds.other_kind(attributes)
+        return DicomFile(file, series, kind, error=damaged(file) if error.cause == DAMAGED else error)
+
+
+def _named(file: StudyFile, series: Series, attributes: Attributes) -> StudyFile:
+    """The file as messages call it, since its path may hold the patient's name."""
+    number = attributes.number("InstanceNumber")
+    if not file.alias.startswith("file") or not series.source:
+        return file
+    return replace(file, alias=f"{series.source}{'' if number is None else f', image {number:.0f}'} ({file.alias})")
 
 
 def _series(attributes: Attributes) -> Series:
@@ -149,8 +160,8 @@ def _pixel_data(file: StudyFile, data_set: DataSet, attributes: Attributes) -> P
     count = int(attributes.number("NumberOfFrames") or 1)
     if not isinstance(element, RawDataElement) or min(rows, columns, count) < 1 or bits not in (8, 16, 32):
         raise damaged(file)
-    limits.check_limit(file.name, count, limits.MAX_FILES, "frames in one file")
-    limits.check_image_size(file.name, (columns, rows), count, bits // 8)
+    limits.check_limit(str(file), count, limits.MAX_FILES, "frames in one file")
+    limits.check_image_size(str(file), (columns, rows), count, bits // 8)
     photometric = attributes.text("PhotometricInterpretation") or "MONOCHROME2"
     if element.length != UNDEFINED_LENGTH:  # Compressed data was read to its end mark in passing.
         length = data_set.stream.seek(0, os.SEEK_END) if data_set.is_deflated else file.size
@@ -172,7 +183,7 @@ def _pixel_data(file: StudyFile, data_set: DataSet, attributes: Attributes) -> P
 
 
 def _frame(file: StudyFile, number: int | None, attributes: Attributes, series: Series, pixels: PixelData) -> Frame:
-    rate = attributes.number("HeartRate")
+    rate, offset = attributes.number("HeartRate"), number and attributes.number("ConcatenationFrameOffsetNumber")
     return Frame(
         file=file,
         frame_number=number,
@@ -187,7 +198,7 @@ def _frame(file: StudyFile, number: int | None, attributes: Attributes, series: 
             (pixels.columns, pixels.rows),
         ),
         thickness=attributes.number("SliceThickness"),
-        instance_number=attributes.number("InstanceNumber"),
+        place=(attributes.number("InstanceNumber") or 0, number + int(offset or 0) if number else 0),
         temporal_position=attributes.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
         trigger_ms=attributes.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
         echo_ms=attributes.number("EffectiveEchoTime", "EchoTime"),

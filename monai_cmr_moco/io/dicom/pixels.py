@@ -41,7 +41,7 @@ class PixelData:
     def decode(self, file: StudyFile, indices: Sequence[int]) -> list[NDArray]:
         """The stored values (rows, columns) of the frames at ``indices``, with blood bright."""
         if self.transfer_syntax not in (*_BY_PYDICOM, *_BY_IMAGECODECS):
-            message = f"{file.name} is compressed in a way that cannot be read; export it uncompressed."
+            message = f"{file} is compressed in a way that cannot be read; export it uncompressed."
             raise StudyError(message, "unsupported file")
         with decoding(file), open_data_set(file) as data_set:
             if data_set is None:

@@ -24,13 +24,19 @@ _UNNUMBERED = "unnumbered series"
 Group = tuple[str, list[Frame]]  # A plane's source, and its frames in any order.
 
 
-def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> None:
-    """Add the cines in those of ``files`` that are DICOM."""
+def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[StudyFile]:
+    """Add the cines in those of ``files`` that are DICOM, and return the segmentations among them."""
     headers = {file: read_header(file) for file in files}
     dicom = [header for header in headers.values() if header]
+    segmentations = []
     for header in dicom:
+        source = (header.series and header.series.source) or _UNNUMBERED
         if header.kind == kinds.NOT_MR:
-            found.leave_out((header.series and header.series.source) or _UNNUMBERED, kinds.NOT_MR)
+            found.leave_out(source, kinds.NOT_MR)
+        elif header.kind == kinds.SEGMENTATION and choices.leaves_out(source):
+            found.leave_out_by_choice(source)
+        elif header.kind == kinds.SEGMENTATION:
+            segmentations.append(header.file)
     ordinals = count(1)  # In place of file names, which are often UIDs.
     groups = [
         group
@@ -51,6 +57,7 @@ def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choi
             _add_plane(found, source, timing.in_time_order(frames, source), usual_count)
     note_broken_files(found, headers, choices)
     note_stray_files(found, dicom)
+    return segmentations
 
 
 def _leave_out(found: Inventory, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
@@ -64,7 +71,7 @@ def _series(headers: Sequence[DicomFile], found: Inventory) -> list[list[Frame]]
     """The frames of each series in the order of acquisition, with one of each image that was exported twice."""
     frames: dict[object, Frame] = {}
     for frame in (frame for header in headers for frame in header.frames):
-        identity = (frame.series.uid, frame.pose, frame.frame_number, frame.instance_number, frame.trigger_ms)
+        identity = (frame.series.uid, frame.pose, frame.place, frame.trigger_ms)
         if frames.setdefault((frame.instance_uid or frame.file, *identity), frame) is not frame:
             found.leave_out(f"copies in {frame.series.source or _UNNUMBERED}", "exported twice")
     # Some anonymisers give every file a series UID of its own.
@@ -79,7 +86,7 @@ def _series(headers: Sequence[DicomFile], found: Inventory) -> list[list[Frame]]
 def _planes(series: Sequence[Frame], source: str) -> Iterator[Group]:
     """A series' frames by position, kind of image and breath-hold."""
     exact = defaultdict(list)
-    for frame in sorted(series, key=lambda frame: (frame.instance_number or 0, frame.frame_number or 0)):
+    for frame in sorted(series, key=lambda frame: frame.place):
         exact[frame.pose, frame.kind, round(frame.echo_ms or 0, 1)].append(frame)
     places: list[tuple[Pose, object, list[Frame]]] = []
     for (pose, *sort), frames in exact.items():
@@ -126,6 +133,7 @@ def _add_plane(found: Inventory, source: str, frames: Sequence[Frame], usual_cou
         patient=first.series.patient,
         study=_agreed(frames, "study"),
         frame_of_reference=_agreed(frames, "frame_of_reference"),
+        is_corrected=first.kind == kinds.CORRECTED,
         under_stress=names.mentions_stress(first.series.description),
         beat_ms=first.beat_ms if first.beat_ms and 200 < first.beat_ms < 3000 else None,
         start_ms=first.trigger_ms if interval else None,
@@ -140,7 +148,7 @@ def _add_plane(found: Inventory, source: str, frames: Sequence[Frame], usual_cou
 def _unplaced(source: str, frame: Frame) -> Unplaced:
     turned = pose_affine((0, 0, 0), frame.pose.orientation, (1, 1))
     message = (
-        f"{frame.file.name} has no usable position, orientation or pixel spacing; export it again with them, or use "
+        f"{frame.file} has no usable position, orientation or pixel spacing; export it again with them, or use "
         f"--leave-out if {source} is not needed."
     )
     normal = None if turned is None else geometry.plane_normal(turned)

@@ -14,6 +14,7 @@ from monai_cmr_moco.io.dicom.frames import Frame, Pose
 
 _ENOUGH_FRAMES: Final = 8
 _SAME_ECHO_MS: Final = 0.3
+_CROSSING_DEGREES: Final = 75
 
 
 class _Claim(IntEnum):
@@ -46,12 +47,13 @@ def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
     lengths = [length for claim, length in moving if claim < _Claim.RULED_OUT]
     fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
     flow = {(frames[0].series.uid, frames[0].pose) for frames in planes if frames[0].kind == names.FLOW}
+    stack = _stack_of_one_phase(planes, claims)
     reasons: dict[int, str | None] = {}
     used: list[tuple[Frame, _Claim]] = []
     for n in sorted(range(len(planes)), key=claims.__getitem__):
         first, claim, count = planes[n][0], claims[n], len(planes[n])
         stated = first.kind or _described(first)
-        if claim == _Claim.RULED_OUT or count < fewest:
+        if claim == _Claim.RULED_OUT or (count < fewest and n not in stack):
             few = f"not a cine, or only a part of one: it has {count} frames"
             reasons[n] = stated or (few if count > 1 else "not a cine, such as a localiser or late enhancement")
         elif (first.series.uid, first.pose) in flow:  # The plain image that a flow sequence gives as well.
@@ -64,6 +66,29 @@ def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
     return [reasons[n] for n in range(len(planes))]
 
 
+def _stack_of_one_phase(planes: Sequence[Sequence[Frame]], claims: Sequence[_Claim]) -> set[int]:
+    """The single images that make a stack across all the cines and were acquired like them, if no cine is a slice."""
+    plain = {
+        n: affine
+        for n, frames in enumerate(planes)
+        if not claims[n] and (affine := _affine(frames[0].pose)) is not None
+    }
+    cines = [n for n in plain if len(planes[n]) > 1]
+    stills = [
+        n
+        for n in plain
+        if len(planes[n]) == 1
+        and all(geometry.angle_between(plain[n], plain[cine]) > _CROSSING_DEGREES for cine in cines)
+        and _has_echo_of(planes[n][0], [planes[cine][0] for cine in cines])
+    ]
+    is_stack = geometry.holds_stack([plain[n] for n in stills]) and not geometry.holds_stack([plain[n] for n in cines])
+    return set(stills) if is_stack else set()
+
+
+def _has_echo_of(frame: Frame, cines: Sequence[Frame]) -> bool:
+    return any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
+
+
 def may_be_missed(frames: Sequence[Frame], used: Sequence[Frame]) -> bool:
     """Whether a plane that is left out may be wanted: nothing rules it out, and nothing replaces it."""
     return _claim(frames) <= _Claim.ONE_ATTRIBUTE and not _shares_a_plane(frames[0], used)
@@ -74,7 +99,7 @@ def _fills_a_gap(frame: Frame, claim: _Claim, cines: Sequence[Frame]) -> bool:
     if claim == _Claim.COPY or _affine(frame.pose) is None or _shares_a_plane(frame, cines):
         return False
     is_only_derived = claim == _Claim.ONE_ATTRIBUTE and frame.kind == names.DERIVED
-    return is_only_derived or any(abs((frame.echo_ms or 0) - (cine.echo_ms or 0)) < _SAME_ECHO_MS for cine in cines)
+    return is_only_derived or _has_echo_of(frame, cines)
 
 
 def _shares_a_plane(frame: Frame, others: Sequence[Frame]) -> bool:

@@ -19,13 +19,9 @@ def breath_holds(frames: Sequence[Frame]) -> list[list[Frame]]:
     return [hold for copy in _copies(frames) for hold in _sweeps(copy)]
 
 
-def _instance(frame: Frame) -> tuple[float, int]:
-    return frame.instance_number or 0, frame.frame_number or 0
-
-
 def _copies(frames: Sequence[Frame]) -> list[list[Frame]]:
     """Frames that share a number go to different cines."""
-    keys: list[object] = [_instance(frame) for frame in frames]
+    keys: list[object] = [frame.place for frame in frames]
     if len(set(keys)) == 1:
         keys = [(frame.trigger_ms, frame.temporal_position) for frame in frames]
     if len(set(keys)) in (1, len(frames)):
@@ -40,7 +36,7 @@ def _copies(frames: Sequence[Frame]) -> list[list[Frame]]:
 
 def _sweeps(frames: Sequence[Frame]) -> list[list[Frame]]:
     """Frames that are numbered through more than one heartbeat go to one cine for each."""
-    frames = sorted(frames, key=_instance)
+    frames = sorted(frames, key=lambda frame: frame.place)
     triggers = [frame.trigger_ms or 0 for frame in frames]
     starts = [0, *(n + 1 for n, (before, after) in enumerate(pairwise(triggers)) if after < before), len(frames)]
     sweeps = [frames[start:stop] for start, stop in pairwise(starts)]
@@ -82,7 +78,7 @@ def in_time_order(frames: Sequence[Frame], source: str) -> list[Frame]:
     """One cine's frames by their trigger times if those can be believed, and otherwise by their numbers."""
     clocks: list[list] = [
         [frame.temporal_position for frame in frames],
-        [_instance(frame) for frame in frames],
+        [frame.place for frame in frames],
         [frame.trigger_ms for frame in frames],
         [frame.acquisition_time for frame in frames],
     ]
@@ -91,7 +87,7 @@ def in_time_order(frames: Sequence[Frame], source: str) -> list[Frame]:
     for times in clocks:
         if len(frames) == 1 or (None not in times and len(set(times)) == len(frames)):
             return [frames[n] for n in sorted(range(len(frames)), key=times.__getitem__)]
-    message = f"The frames of {source}, such as {frames[0].file.name}, have no times or numbers to order them by."
+    message = f"The frames of {source}, such as {frames[0].file}, have no times or numbers to order them by."
     raise StudyError(message, "no frame order")
 
 

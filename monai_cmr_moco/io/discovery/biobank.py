@@ -9,12 +9,13 @@ from typing import Final
 from monai_cmr_moco.core.study import StudyLocation
 
 _NAME: Final = re.compile(r"(?P<eid>\w+?)_(?P<field>2\d{4})_(?P<visit>\d)_(?P<copy>\d)(?:\.zip)?")
-_OTHER_FIELD: Final = {"20208": "20209", "20209": "20208"}  # Long axis and short axis.
+_OTHER_FIELD: Final = {"20208": "20209", "20209": "20208"}
+_FOLDERS: Final = {"20208": "Long axis", "20209": "Short axis"}  # On its research platform.
 
 
-def is_cine_archive(name: str) -> bool:
-    """Whether this is the name of one half of a study, packed or not."""
-    return bool((match := _NAME.fullmatch(name)) and match["field"] in _OTHER_FIELD)
+def is_archive_name(name: str) -> bool:
+    """Whether this is the name of one field of a visit, packed or not."""
+    return bool(_NAME.fullmatch(name))
 
 
 def paired(locations: Sequence[StudyLocation]) -> list[StudyLocation]:
@@ -39,7 +40,9 @@ def paired(locations: Sequence[StudyLocation]) -> list[StudyLocation]:
 
 
 def _partner_nearby(path: Path, match: re.Match[str], other: str) -> list[Path]:
-    """The other half, if it lies beside ``path`` or in the next folder, which is named after its field."""
+    """The other half, if it lies beside ``path`` or at the same place under the other field's number or title."""
+    field = match["field"]
     name = path.name[: match.start("field")] + other + path.name[match.end("field") :]
-    folders = (path.parent, path.parent.parent / path.parent.name.replace(match["field"], other))
+    parts = (part.replace(field, other).replace(_FOLDERS[field], _FOLDERS[other]) for part in path.parent.parts[-2:])
+    folders = (path.parent, Path(*path.parent.parts[:-2], *parts))
     return [folder / name for folder in folders if (folder / name).exists()][:1]

@@ -3,56 +3,110 @@
 import csv
 import os
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Final
 
-from charset_normalizer import from_bytes
-
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.table import read_text
 
-_HEADING: Final = re.compile(r"(study|subject|patient|case)?[ _]?(path|folder|dir|directory|file|input)s?|stud(y|ies)")
-_DELIMITERS: Final = "\t;,"
+_OWNER: Final = r"study|subject|patient|case|dicom|image|data"
+_HEADINGS: Final = (  # The first kind that a table has decides.
+    re.compile(rf"({_OWNER})?[ _]?(path|folder|dir|directory|file|input|location)s?"),
+    re.compile(r"stud(y|ies)"),
+)
+_ROWS_COMPARED: Final = 1000
+_MOST_COLUMNS: Final = 50
 
 
 def is_list_file(name: str) -> bool:
     return name.lower().endswith((".txt", ".csv", ".tsv", ".lst", ".list"))
 
 
-def read_list(path: Path) -> list[Path]:
-    """The paths in a list. Relative ones start from the list's folder or, if none is there, the working folder.
+@dataclass(frozen=True)
+class _Column:
+    """One way to read the paths from a list. Without a delimiter, each line is a path."""
 
-    A table may have further columns and a heading; its column of paths is the one whose cells exist.
+    base: Path
+    delimiter: str
+    position: int
+    cells: tuple[str, ...]
+
+    def path(self, cell: str) -> Path:
+        return self.base / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 - Path's raises on unknown users.
+
+    def exists(self, cell: str) -> bool:
+        return os.path.exists(self.path(cell))  # noqa: PTH110 - Path's raises on a name that is too long.
+
+    def heading(self, kind: re.Pattern[str]) -> int | None:
+        """The place of its heading among its cells, before which there may be titles but no path."""
+        for place, cell in enumerate(self.cells):
+            if kind.fullmatch(cell.lower()) and (self.delimiter or not self.exists(cell)):
+                return place
+            if self.exists(cell):
+                break
+        return None
+
+    @property
+    def is_row_number(self) -> bool:
+        numbers = [int(cell) for cell in self.cells[-20:] if cell.isdecimal() and len(cell) < 8]
+        counts_up = bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        return bool(self.delimiter) and counts_up and numbers[-1] <= len(self.cells)
+
+
+def read_list(path: Path) -> list[Path]:
+    """The paths in a list. Relative ones start from its folder or, if more are there, from the working folder.
+
+    In a table, a heading such as ``path`` tells their column. Without one, it is the only column whose cells exist.
     """
-    limits.check_limit(path.name, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes of text")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None or "\0" in str(text):
-        raise MocoError(f"{path} is not a text file; save the list as CSV (UTF-8).")
-    lines = [line for line in map(str.strip, str(text).splitlines()) if line and not line.startswith(("#", "sep="))]
+    text = read_text(path, limits.MAX_TEXT_BYTES)
     try:
-        tables = [list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)) for delimiter in _DELIMITERS]
+        column, skipped = _column_of_paths(path, list(islice(_lines(text), _ROWS_COMPARED)))
+        cells = _cells(_rows(_lines(text), column.delimiter), column.position)
+        listed = list(islice(cells, skipped, skipped + limits.MAX_LISTED_STUDIES + 1))
     except csv.Error as error:
         raise MocoError(f"{path} is not a list of studies: {error}.") from None
-    columns = [[line.strip('"') for line in lines]]
-    for rows in tables:
-        width = min(max(map(len, rows), default=0), 50)
-        columns += [[row[n].strip() for row in rows if row[n:] and row[n].strip()] for n in range(width)]
-    options = [(base, column) for base in (path.parent, Path.cwd()) for column in columns]
-    base, column = max(options, key=lambda option: _existing(*option))
-    if not _existing(base, column):
+    limits.check_limit(path.name, len(listed), limits.MAX_LISTED_STUDIES, "rows in one list")
+    return [column.path(cell) for cell in dict.fromkeys(listed)]
+
+
+def _lines(text: str) -> Iterator[str]:
+    lines = (match[0] for match in re.finditer(r"[^\r\n]+", text))
+    return (line for line in lines if line.strip() and not line.lstrip(' "').startswith(("#", "sep=")))
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    if delimiter:
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ([line.strip().strip('"')] for line in lines)
+
+
+def _cells(rows: Iterable[list[str]], position: int) -> Iterator[str]:
+    return filter(None, (row[position].strip() for row in rows if len(row) > position))
+
+
+def _column_of_paths(path: Path, lines: list[str]) -> tuple[_Column, int]:
+    """The column, and how many of its first cells are titles and headings."""
+    counts: dict[tuple[str, ...], tuple[int, _Column]] = {}
+    for delimiter in ("", "\t", ";", ","):
+        rows = list(_rows(lines, delimiter))
+        width = max(map(len, rows), default=0)
+        for position in range(min(width, _MOST_COLUMNS) if width > 1 or not delimiter else 0):
+            cells = tuple(_cells(rows, position))
+            options = (_Column(base, delimiter, position, cells) for base in (path.parent, Path.cwd()))
+            counts.setdefault(cells, max(((sum(map(c.exists, cells)), c) for c in options), key=lambda pair: pair[0]))
+    ranked = sorted(counts.values(), key=lambda pair: -pair[0])
+    for kind in _HEADINGS:
+        if headed := [(count, column) for count, column in ranked if column.heading(kind) is not None]:
+            ranked = headed
+            break
+    if not ranked or not ranked[0][0]:
         raise MocoError(f"{path} lists no study that exists; give one folder or zip file in each row.")
-    first = next(n for n, cell in enumerate(column) if _exists(base, cell))
-    headings = [n for n, cell in enumerate(column[:first]) if _HEADING.fullmatch(cell.lower())]
-    return [_path(base, cell) for cell in column[max(headings, default=-1) + 1 :]]
-
-
-def _path(base: Path, cell: str) -> Path:
-    return base / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 - Path's raises on an unknown user.
-
-
-def _exists(base: Path, cell: str) -> bool:
-    return os.path.exists(_path(base, cell))  # noqa: PTH110 - Path's raises on a name that is too long.
-
-
-def _existing(base: Path, cells: list[str]) -> int:
-    return sum(_exists(base, cell) for cell in cells[:1000])
+    (count, best), heading = ranked[0], ranked[0][1].heading(kind)
+    rivals = [other for n, other in ranked[1:] if 2 * n >= count and other.delimiter == best.delimiter]
+    if rivals or (heading is None and best.is_row_number):
+        raise MocoError(f"{path} does not tell which of its columns holds the studies; give that one the heading path.")
+    return best, 0 if heading is None else heading + 1

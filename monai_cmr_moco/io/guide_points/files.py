@@ -1,7 +1,12 @@
-"""biv-me's guide points: ``GPFile_<frame>.txt`` beside a ``SliceInfoFile.txt``, in LPS millimetres."""
+"""Files of points on contours, in LPS millimetres.
+
+biv-me has ``GPFile_<frame>.txt`` beside ``SliceInfoFile.txt``. The Cardiac Atlas Project's older tools have
+``GP_ED.txt`` and ``GP_ES.txt`` beside ``SliceInfo.txt``.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +19,11 @@ from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats, pose_affine
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
 
-_POINTS_NAME: Final = re.compile(r"GPFile_(\d+)\.txt", re.IGNORECASE)
-_SLICE_INFO_NAME: Final = "sliceinfofile.txt"
+_POINTS_NAME: Final = re.compile(r"(?:GPFile_(\d+)|GP_E([DS]))\.txt", re.IGNORECASE)
+_SLICE_INFO_NAMES: Final = ("sliceinfofile.txt", "sliceinfo.txt")
 _COLUMNS: Final = {"x": 0, "y": 1, "z": 2, "contour type": 3, "sliceid": 4}
 _SLICE_LINE: Final = re.compile(
-    r"(?:frame|slice)ID:?\s*(\d+)(?:\.0)?\s.*ImagePositionPatient(.*)ImageOrientationPatient(.*)PixelSpacing(.*)",
+    r"(?:frame|slice)ID:?\s*(\d+)(?:\.0)?\s.*ImagePositionPatient(.*)ImageOrientationPatient(.*)Pixel ?Spacing(.*)",
     re.IGNORECASE,
 )
 
@@ -26,11 +31,11 @@ _SLICE_LINE: Final = re.compile(
 def frame_of(name: str) -> int | None:
     """The frame number in the name of a file of guide points, or None for any other name."""
     match = _POINTS_NAME.fullmatch(name)
-    return int(match[1]) if match else None
+    return None if match is None else int(match[1] or match[2].upper() == "S")
 
 
 def is_slice_info(name: str) -> bool:
-    return name.lower() == _SLICE_INFO_NAME
+    return name.lower() in _SLICE_INFO_NAMES
 
 
 def is_guide_point_file(name: str) -> bool:
@@ -51,9 +56,9 @@ class GuidePoints:
     contours: np.ndarray
     slice_ids: np.ndarray
 
-    def on(self, slice_id: int, *endings: str) -> Floats:
-        """The positions on one slice whose contour type ends in one of ``endings``."""
-        on_slice = self.slice_ids == slice_id
+    def on(self, slice_ids: Collection[int], *endings: str) -> Floats:
+        """The positions on one slice, under any of its IDs, whose contour type ends in one of ``endings``."""
+        on_slice = np.isin(self.slice_ids, list(slice_ids))
         wanted = np.array([contour.endswith(endings) for contour in self.contours[on_slice]], dtype=bool)
         return self.positions[on_slice][wanted]
 
@@ -103,7 +108,8 @@ def read_slice_info(path: Path | StudyFile) -> dict[int, Floats]:
 def _lines(file: StudyFile) -> Iterator[tuple[int, str]]:
     limits.check_limit(file.name, file.size, limits.MAX_TEXT_BYTES, "bytes of text")
     with decoding(file), file.open() as stream:
-        text = stream.read().decode("utf-8-sig", errors="replace")
+        content = stream.read()
+    text = content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
     return ((number, line) for number, line in enumerate(text.splitlines(), start=1) if line.strip())
 
 
@@ -120,6 +126,7 @@ class GuidePointFiles:
 
     @classmethod
     def among(cls, files: Sequence[StudyFile]) -> "GuidePointFiles":
+        files = [file for file in files if file.basename.lower().startswith("gpfile")] or files  # The newer kind.
         numbered = {frame: file for file in files if (frame := frame_of(file.basename)) is not None}
         return cls({frame - min(numbered): file for frame, file in numbered.items()})
 

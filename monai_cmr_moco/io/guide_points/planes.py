@@ -1,6 +1,6 @@
 """Guide points as label planes, so that they are aligned like any other labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -11,7 +11,7 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.plane import Acquisition, Plane
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import limits
@@ -22,17 +22,18 @@ from monai_cmr_moco.selection.inventory import Inventory
 _PIXEL_MM: Final = 0.5
 _MARGIN_MM: Final = 15
 _ENDOCARDIUM: Final = ("LV_ENDOCARDIAL",)
-_EPICARDIUM: Final = ("LV_EPICARDIAL", "RV_SEPTUM")  # The septum's right side is the left ventricle's outside.
+_RIGHT_VENTRICLE: Final = ("SAX_RV_FREEWALL", "SAX_RV_ENDOCARDIAL")
+_BEYOND_SEPTUM_MM: Final = 10
 _FEWEST_POINTS: Final = 5
 _NARROWEST_OPENING_MM: Final = 12
 
 
 @dataclass(frozen=True, eq=False)
 class GuidePointCine:
-    """The left ventricle of one slice, filled in from its contours. A frame without a file is empty."""
+    """The ventricles of one slice, filled in from their contours. A frame without a file is empty."""
 
     files: GuidePointFiles
-    slice_id: int
+    slice_ids: tuple[int, ...]
     affine: Floats
     shape: tuple[int, int]
 
@@ -43,20 +44,34 @@ class GuidePointCine:
     def read(self, frames: Sequence[int]) -> NDArray:
         labels = np.zeros((len(frames), *self.shape), np.uint8)
         for image, frame in zip(labels, frames, strict=True):
-            points = self.files.points(frame)
-            if points is None:
-                continue
-            inner, outer = (
-                geometry.world_to_pixel(self.affine, points.on(self.slice_id, *contours))
-                for contours in (_ENDOCARDIUM, _EPICARDIUM)
-            )
-            if len(outer) >= _FEWEST_POINTS and len(points.on(self.slice_id, _EPICARDIUM[0])):
-                image[_fill(outer, self.shape)[0]] = MYOCARDIUM
-            if len(inner) >= _FEWEST_POINTS:
-                cavity, beyond_valve = _fill(inner, self.shape)
-                image[beyond_valve] = BACKGROUND
-                image[cavity] = BLOOD_POOL
+            if points := self.files.points(frame):
+                self._draw(points, image)
         return labels
+
+    def _draw(self, points: GuidePoints, image: NDArray) -> None:
+        inner, outer, septum, right = (
+            geometry.world_to_pixel(self.affine, points.on(self.slice_ids, *contours))
+            for contours in (_ENDOCARDIUM, ("LV_EPICARDIAL",), ("RV_SEPTUM",), _RIGHT_VENTRICLE)
+        )
+        if len(right) >= _FEWEST_POINTS:  # The left ventricle is drawn over what its free wall encloses.
+            image[_fill(right, self.shape)[0]] = RIGHT_VENTRICLE
+        if len(outer) and len(outer) + len(septum) >= _FEWEST_POINTS:
+            image[_fill(_epicardium(outer, septum, inner), self.shape)[0]] = MYOCARDIUM
+        if len(inner) >= _FEWEST_POINTS:
+            cavity, beyond_valve = _fill(inner, self.shape)
+            image[beyond_valve & (image == MYOCARDIUM)] = BACKGROUND
+            image[cavity] = BLOOD_POOL
+
+
+def _epicardium(outer: Floats, septum: Floats, inner: Floats) -> Floats:
+    """The left ventricle's outside, which the septum's right side completes. Older files go round both ventricles."""
+    if len(septum) and len(inner):
+        distance = np.linalg.norm(outer[:, None] - inner, axis=2).min(axis=1)
+        thickest = np.linalg.norm(septum[:, None] - inner, axis=2).min(axis=1).max()
+        bearings, sides = (geometry.unit(points - inner.mean(axis=0)) for points in (outer, septum))
+        is_behind = (bearings @ sides.T).max(axis=1) > 0.98
+        outer = outer[~is_behind | (distance < thickest + _BEYOND_SEPTUM_MM / _PIXEL_MM)]
+    return np.concatenate([outer, septum])
 
 
 def _fill(outline: Floats, shape: tuple[int, int]) -> tuple[NDArray, NDArray]:
@@ -85,12 +100,12 @@ def guide_point_planes(found: Inventory, files: Sequence[StudyFile], choices: Ch
     info = next((file for file in files if is_slice_info(file.basename)), None)
     points = frames.points(0)
     if info is None or points is None:
-        lacking = "GPFile_<frame>.txt" if info else "SliceInfoFile.txt"
+        lacking = "GPFile_<frame>.txt or GP_ED.txt" if info else "SliceInfoFile.txt or SliceInfo.txt"
         raise StudyError(f"{files[0].name} has no {lacking} beside it.", "missing geometry")
     first = frames.files[0].name
     limits.check_limit(first, max(frames.files), limits.MAX_FRAMES, "frames")
     affines = read_slice_info(info)
-    limits.check_limit(info.name, len(affines), limits.MAX_PLANES, "planes in one study")
+    limits.check_limit(info.name, len(affines), limits.MAX_FILES, "images")
     if unknown := set(points.slice_ids.tolist()) - set(affines):
         raise StudyError(f"{first} has points on slice {min(unknown)}, which {info.name} lacks.", "missing geometry")
     ventricle = points.positions[np.array(["_LV_" in contour for contour in points.contours], dtype=bool)]
@@ -98,26 +113,44 @@ def guide_point_planes(found: Inventory, files: Sequence[StudyFile], choices: Ch
         raise StudyError(f"{first} has no contours of the left ventricle.", "no ventricle")
     limits.check_limit(first, int(np.ptp(ventricle, axis=0).max()), 400, "mm across the left ventricle")
 
-    stack = [affine for slice_id, affine in affines.items() if len(points.on(slice_id, "SAX_LV_ENDOCARDIAL"))]
+    both = points.positions[np.array([contour.endswith(_RIGHT_VENTRICLE) for contour in points.contours], dtype=bool)]
+    both = np.concatenate([ventricle, both])
+    limits.check_limit(first, int(np.ptp(both, axis=0).max()), 400, "mm across the ventricles")
+
+    slices = _slices(affines, set(points.slice_ids.tolist()), info)
+    stack = [affines[ids[0]] for ids in slices if len(points.on(ids, "SAX_LV_ENDOCARDIAL"))]
     planes = []
-    for slice_id, affine in affines.items():
-        source = f"slice {slice_id}"
+    for ids in slices:
+        source, affine = f"slice {ids[0]}", affines[ids[0]]
         in_stack = any(geometry.angle_between(affine, other) < geometry.SAME_VIEW_DEGREES for other in stack)
         if choices.leaves_out(source):
             found.leave_out_by_choice(source)
-        elif not in_stack and not len(points.on(slice_id, *_ENDOCARDIUM)) and not choices.keeps(source):
+        elif not in_stack and not len(points.on(ids, *_ENDOCARDIUM)) and not choices.keeps(source):
             found.leave_out(source, "no contour of the left ventricle, as in a right-heart view")
         else:
-            grid, shape = _fine_grid(affine, ventricle)
-            cine = GuidePointCine(frames, slice_id, grid, shape)
-            view = "sa" if in_stack else _view_by_landmarks(points, slice_id)
-            acquisition = Acquisition(source, slice_id, view_is_given=view is not None, index_is_given=False)
+            grid, shape = _fine_grid(affine, both if in_stack else ventricle)
+            cine = GuidePointCine(frames, ids, grid, shape)
+            view = "sa" if in_stack else _view_by_landmarks(points, ids)
+            acquisition = Acquisition(source, ids[0], view_is_given=view is not None, index_is_given=False)
             planes.append(Plane(view or "4ch", 0, grid, shape, source, labels=cine, acquisition=acquisition))
     return planes
 
 
-def _view_by_landmarks(points: GuidePoints, slice_id: int) -> View | None:
-    aortic, tricuspid = (len(points.on(slice_id, valve)) > 0 for valve in ("AORTA_VALVE", "TRICUSPID_VALVE"))
+def _slices(affines: Mapping[int, Floats], first_ids: set[int], info: StudyFile) -> list[tuple[int, ...]]:
+    """The IDs of each slice, first that of the first frame. Older files give a slice a new ID in each frame."""
+    slices: list[list[int]] = []
+    for slice_id in sorted(affines, key=lambda slice_id: slice_id not in first_ids):
+        alike = (ids for ids in slices if np.abs(affines[ids[0]] - affines[slice_id]).max() < 0.05)
+        if slice_id not in first_ids and (ids := next(alike, None)):
+            ids.append(slice_id)
+        else:
+            slices.append([slice_id])
+            limits.check_limit(info.name, len(slices), limits.MAX_PLANES, "planes in one study")
+    return sorted(map(tuple, slices))
+
+
+def _view_by_landmarks(points: GuidePoints, ids: Sequence[int]) -> View | None:
+    aortic, tricuspid = (len(points.on(ids, valve)) > 0 for valve in ("AORTA_VALVE", "TRICUSPID_VALVE"))
     return None if aortic == tricuspid else "3ch" if aortic else "4ch"
 
 

@@ -1,6 +1,21 @@
 """Images and labels that are stored as one array on one grid: NIfTI, NRRD and MetaImage."""
 
-from monai_cmr_moco.io.volumes.labels import LabelCine, holds_labels, is_label_file, ventricle_values
-from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
+from monai_cmr_moco.io.volumes.labels import (
+    LabelCine,
+    holds_labels,
+    is_label_file,
+    myocardium_contact,
+    ventricle_values,
+)
+from monai_cmr_moco.io.volumes.volume import CORRECTED_MARK, Volume, VolumeCine
 
-__all__ = ["LabelCine", "Volume", "VolumeCine", "holds_labels", "is_label_file", "ventricle_values"]
+__all__ = [
+    "CORRECTED_MARK",
+    "LabelCine",
+    "Volume",
+    "VolumeCine",
+    "holds_labels",
+    "is_label_file",
+    "myocardium_contact",
+    "ventricle_values",
+]

@@ -14,7 +14,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import LPS_TO_RAS
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.volumes.storage import Layout
+from monai_cmr_moco.io.volumes.storage import Layout, Segment
 
 
 class ItkFile:
@@ -29,14 +29,12 @@ class ItkFile:
         limits.check_limit(file.name, max(shape[:3]), limits.MAX_SIDE, "pixels along a side")
         limits.check_image_size(file.name, shape[:2], shape[2] * shape[3], self.layout.dtype.itemsize)
 
-    def blocks(self, frames_per_block: int) -> Iterator[NDArray]:
+    def read(self, count: int) -> NDArray:
         with self._reader() as reader:
             pixels = sitk.GetArrayFromImage(reader.Execute())
             if reader.GetNumberOfComponents() > 1:
                 pixels = np.moveaxis(pixels, -1, 0)
-            pixels = pixels.reshape(self.layout.shape[::-1])
-        for start in range(0, len(pixels), frames_per_block):
-            yield pixels[start : start + frames_per_block]
+            return pixels.reshape(self.layout.shape[::-1]).T
 
     @contextmanager
     def _reader(self) -> Iterator[sitk.ImageFileReader]:
@@ -68,10 +66,23 @@ class ItkFile:
         affine[:spatial, :spatial] = direction * reader.GetSpacing()[:spatial]
         affine[:spatial, 3] = reader.GetOrigin()[:spatial]
         is_default = np.array_equal(direction, np.eye(spatial)) and not affine[:3, 3].any()
+        keys = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         return Layout(
             shape=(x, y, z, frames * components),
             affine=LPS_TO_RAS @ affine,
             has_position=count > 2 and not is_default,
             dtype=dtype,
-            description=reader.GetMetaData("description") if reader.HasMetaDataKey("description") else "",
+            description=keys.get("description", ""),
+            segments=_segments(keys, frames * components),
         )
+
+
+def _segments(keys: dict[str, str], layers: int) -> tuple[Segment, ...]:
+    """Files from before Slicer 4.11 give each segment a layer, and state neither layers nor values."""
+    segments: list[Segment] = []
+    while (prefix := f"Segment{len(segments)}_") + "ID" in keys:
+        layer = int(keys.get(f"{prefix}Layer", len(segments)))
+        segments.append(
+            Segment(keys.get(f"{prefix}Name", ""), range(layers)[layer], int(keys.get(f"{prefix}LabelValue", 1)))
+        )
+    return tuple(segments)

@@ -1,7 +1,8 @@
-"""The user's label files: which values are the left ventricle, and which planes they lie on."""
+"""Label files: how they are told from images, which values are the ventricles, and which planes they lie on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Final
 
 import numpy as np
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.plane import Plane
-from monai_cmr_moco.io.names import VolumeName
+from monai_cmr_moco.io.names import VolumeName, mentions_right_ventricle
 from monai_cmr_moco.io.volumes.volume import Volume
 
 NO_VENTRICLE: Final = "labels of no ventricle"
 
-_POOL_VALUES: Final = (1, 3)  # Ours, ukbb_cardiac's and M&Ms-2's; then ACDC's. The myocardium is 2 in all of them.
+_CONVENTIONS: Final = ((1, 2), (3, 2))  # Ours, ukbb_cardiac's and M&Ms-2's; then ACDC's.
 _FEW_CLASSES: Final = 24
 _MOST_CLASSES: Final = 256
 _LEAST_CONSTANT: Final = 0.7  # Of the pixels that are not background, the share that equal their neighbour.
@@ -36,6 +37,8 @@ def holds_labels(pixels: NDArray) -> bool:
 
 def is_label_file(volume: Volume) -> bool | None:
     """Whether a volume holds labels, judged by its first frame and its name. None if that frame is blank."""
+    if volume.segments:
+        return True
     pixels = volume.read([0])
     if pixels.min() == pixels.max():
         return None
@@ -65,86 +68,145 @@ def ventricle_values(volume: Volume) -> tuple[int, int] | None:
     Raises:
         StudyError: If the file shows no such pair, as when it holds atria, or more than one.
     """
-    labels = volume.read([0])
-    if not labels.any():
-        labels = volume.read(range(volume.shape[3]))
-    if not labels.any():
+    if (labels := _sample(volume)) is None:
         return None
-    labels = _cropped(labels)
-    name = volume.file.name
     if labels.dtype.kind == "f" and np.abs(labels - np.rint(labels)).max() > 0.01:
-        message = f"{name} has fractional values, so it is no label map; resample labels by nearest neighbour."
+        message = f"{volume.file} has fractional values, so it is no label map; resample labels by nearest neighbour."
         raise StudyError(message, NO_VENTRICLE)
-    labels = np.rint(labels) if labels.dtype.kind == "f" else labels
-    (contact, pool), (rival, _) = sorted(((_wall_contact(labels, pool), pool) for pool in _POOL_VALUES), reverse=True)
+    # Slicer numbers segments in the order in which they were made.
+    drawn = [segment.value for segment in volume.segments[:_FEW_CLASSES]]
+    pairs, labels = {*_CONVENTIONS, *permutations(drawn, 2)}, _whole(labels)
+    (contact, values), (rival, _), *_ = sorted(((myocardium_contact(labels, *p), p) for p in pairs), reverse=True)
     if contact <= 2 * rival:
         raise StudyError(
-            f"{name} does not clearly show a left ventricle, a blood pool (1 or 3) inside a myocardium (2), and may "
-            "hold atria; give its values with --label-values POOL,MYOCARDIUM, or use --leave-out.",
+            f"{volume.file} does not clearly show a left ventricle, a blood pool (1 or 3) inside a myocardium (2), and "
+            "may hold atria; give its values with --label-values POOL,MYOCARDIUM, or use --leave-out.",
             NO_VENTRICLE,
         )
-    return pool, MYOCARDIUM
+    return values
 
 
-def _cropped(labels: NDArray) -> NDArray:
-    x, y = np.nonzero(labels.any(axis=(0, 3)))
-    return np.pad(labels[:, x.min() : x.max() + 1, y.min() : y.max() + 1], [(0, 0), (1, 1), (1, 1), (0, 0)])
+def with_right_ventricle(volume: Volume, values: tuple[int, ...]) -> tuple[int, ...]:
+    """The left ventricle's two ``values`` and the right ventricle's, if the file has one.
+
+    That is the segment of that name, or the third of 1, 2 and 3 unless it lies within the left ventricle, as scar does.
+    """
+    named = {segment.value for segment in volume.segments if mentions_right_ventricle(segment.name)} - set(values)
+    if len(values) == 2 and len(named) == 1:
+        return (*values, *named)
+    third = {1, 2, 3} - set(values)
+    if len(values) > 2 or len(third) != 1 or (labels := _sample(volume)) is None:
+        return values
+    labels, (value,) = _whole(labels), third
+    is_within = _lining(labels == value, np.isin(labels, values))[0] > _LEAST_ENCLOSED
+    touches_pool = _lining(labels == value, labels == values[0], depth=1)[0] > 0.1
+    return values if is_within or touches_pool else (*values, value)
 
 
-def _wall_contact(labels: NDArray, pool: int) -> int:
-    """How many pixel edges join the pool to the myocardium, or 0 if that is too small a part of its outline."""
-    inside, wall = labels == pool, labels == MYOCARDIUM
+def _sample(volume: Volume) -> NDArray | None:
+    """The first frame that is labelled, cut to its labels with a margin of one pixel."""
+    for frame in range(volume.shape[3]):
+        x, y = np.nonzero((labels := volume.read([frame])).any(axis=(0, 3)))
+        if len(x):
+            return np.pad(labels[:, x.min() : x.max() + 1, y.min() : y.max() + 1], [(0, 0), (1, 1), (1, 1), (0, 0)])
+    return None
+
+
+def _whole(labels: NDArray) -> NDArray:
+    return np.rint(labels) if labels.dtype.kind == "f" else labels
+
+
+def myocardium_contact(labels: NDArray, pool: int, myocardium: int) -> int:
+    """How many pixel edges of ``labels`` (T, X, Y, Z) join the two values; 0 unless they line most of the pool."""
+    share, edges = _lining(labels == pool, labels == myocardium)
+    return edges if share > _LEAST_ENCLOSED else 0
+
+
+def _lining(inside: NDArray, around: NDArray, depth: int = 2) -> tuple[float, int]:
+    """The share of a mask's outline that another lines, and its length. Two pixels deep, as thin walls have gaps."""
     outline = contact = 0
     for axis in (1, 2):
         for step in (-1, 1):
             edge = np.roll(inside, step, axis) & ~inside
             outline += int(edge.sum())
-            # Two pixels deep, since the labels of a thin wall have gaps.
-            contact += int((edge & (wall | np.roll(wall, -step, axis))).sum())
-    return contact if contact > _LEAST_ENCLOSED * outline else 0
+            contact += int((edge & (around | np.roll(around, step * (1 - depth), axis))).sum())
+    return contact / max(outline, 1), contact
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a plane's pixels lie in a slice of a file, which may be smaller or larger.
+
+    Attributes:
+        transposed: Whether the plane's first axis is the file's second.
+        indices: For each of the plane's axes, the file's index at each pixel.
+    """
+
+    transposed: bool
+    indices: tuple[range, range]
+
+    def cut(self, stored: NDArray) -> NDArray:
+        """The plane's pixels (frames, X, Y) from the slice's, with zeros where the file has none."""
+        stored = stored.swapaxes(1, 2) if self.transposed else stored
+        for axis, indices in enumerate(map(np.array, self.indices), start=1):
+            is_inside = (indices >= 0) & (indices < stored.shape[axis])
+            stored = stored.take(indices, axis, mode="clip") * (is_inside[:, None] if axis == 1 else is_inside)
+        return stored
 
 
 @dataclass(frozen=True, eq=False)
 class LabelCine:
-    """One slice of a label file, in our convention and in the axis order of the plane that it lies on.
+    """One slice of a label file, with our values and on the grid of the plane that it lies in.
 
     Attributes:
         volume: The file.
-        index: The slice's third index in it.
-        values: The file's values for the blood pool and the myocardium.
-        transposed: Whether the plane's first axis is the file's second.
-        steps: For each of the plane's axes, -1 if the file runs the other way, else 1.
+        index: The slice's third index in it. A slice beyond a cropped file is blank.
+        values: The file's values for the blood pool, the myocardium and, if it has one, the right ventricle.
+        window: The plane's grid, if that is not the file's.
+        right: The same slice of a file that holds only the right ventricle.
     """
 
     volume: Volume
     index: int
-    values: tuple[int, int]
-    transposed: bool = False
-    steps: tuple[int, int] = (1, 1)
+    values: tuple[int, ...]
+    window: Window | None = None
+    right: "LabelCine | None" = None
 
     @property
     def frame_count(self) -> int:
         return self.volume.shape[3]
 
+    @property
+    def is_in_file(self) -> bool:
+        return 0 <= self.index < self.volume.shape[2]
+
     def read(self, frames: Sequence[int]) -> NDArray:
-        stored = self.volume.read(frames, self.index)
-        stored = np.rint(stored) if stored.dtype.kind == "f" else stored
-        stored = (stored.swapaxes(1, 2) if self.transposed else stored)[:, :: self.steps[0], :: self.steps[1]]
-        pool, wall = self.values
-        return (stored == pool) * np.uint8(BLOOD_POOL) + (stored == wall) * np.uint8(MYOCARDIUM)
+        labels = np.zeros((len(frames), *self.volume.shape[:2]), np.uint8)
+        if self.is_in_file:
+            stored = _whole(self.volume.read(frames, self.index))
+            labels = np.zeros_like(stored, np.uint8)
+            for theirs, ours in zip(self.values, (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE), strict=False):
+                labels += (stored == theirs) * np.uint8(ours)
+        labels = self.window.cut(labels) if self.window else labels
+        if self.right:
+            labels[(labels == 0) & (self.right.read(frames) != 0)] = RIGHT_VENTRICLE
+        return labels
 
 
-def labels_on(plane: Plane, volume: Volume, values: tuple[int, int]) -> LabelCine | None:
-    """The slice of ``volume`` whose pixels are those of ``plane``, in whichever axis order, if there is one."""
+def labels_on(plane: Plane, volume: Volume, values: tuple[int, ...]) -> LabelCine | None:
+    """The file's labels on ``plane``, if its voxels are the plane's pixels, in any axis order and cut to any box."""
     last = np.array(plane.shape) - 1
     corners = geometry.pixel_to_world(plane.affine, [[0, 0], [last[0], 0], [0, last[1]]])
     voxels = np.rint(np.linalg.solve(volume.affine[:3, :3], (corners - volume.affine[:3, 3]).T).T)
     if np.abs(voxels @ volume.affine[:3, :3].T + volume.affine[:3, 3] - corners).max() > _SAME_GRID_MM:
         return None
-    index, sides = int(voxels[0, 2]), voxels[1:] - voxels[0]
-    transposed = bool(sides[0, 1])
-    spans = np.diag(sides[:, 1::-1] if transposed else sides[:, :2])
-    is_whole = np.array_equal(np.abs(spans), last) and np.count_nonzero(sides) == 2 and voxels.min() >= 0
-    if not is_whole or (voxels >= volume.shape[:3]).any() or sorted(plane.shape) != sorted(volume.shape[:2]):
+    start, sides = voxels[0].astype(int).tolist(), (voxels[1:] - voxels[0]).astype(int)
+    axes = (1, 0) if sides[0, 1] else (0, 1)
+    spans = sides[(0, 1), axes]
+    if not np.array_equal(np.abs(spans), last) or np.count_nonzero(sides) != 2:
         return None
-    return LabelCine(volume, index, values, transposed, (int(np.sign(spans[0])), int(np.sign(spans[1]))))
+    x, y = (
+        range(start[a], start[a] + span + np.sign(span), np.sign(span)) for a, span in zip(axes, spans, strict=True)
+    )
+    is_own_grid = axes == (0, 1) and (x, y) == tuple(map(range, volume.shape[:2]))
+    return LabelCine(volume, start[2], values, None if is_own_grid else Window(axes == (1, 0), (x, y)))

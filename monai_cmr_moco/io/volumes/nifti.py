@@ -1,4 +1,4 @@
-"""NIfTI-1 and NIfTI-2 files. nibabel decodes the header; the pixels are unpacked only as far as they are needed."""
+"""NIfTI-1 and NIfTI-2 files. nibabel reads them from isal's gzip stream, and only as far as they are needed."""
 
 import math
 import os
@@ -41,17 +41,13 @@ class NiftiFile:
         limits.check_limit(file.name, self._offset, limits.MAX_TEXT_BYTES, "bytes of header")
         self._check_length(self._offset + math.prod(shape) * size)
 
-    def blocks(self, frames_per_block: int) -> Iterator[NDArray]:
-        *grid, count = self.layout.shape
-        dtype = self.layout.dtype
+    def read(self, count: int) -> NDArray:
+        *grid, frames = self.layout.shape
+        dtype, count = self.layout.dtype, min(count, frames)
         with self._open() as stream:
-            stream.seek(self._offset)
-            for start in range(0, count, frames_per_block):
-                shape = (min(frames_per_block, count - start), *reversed(grid))
-                block = np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
-                if start + frames_per_block >= count:
-                    stream.read(1)  # gzip compares its checksum on reaching the end.
-                yield block.astype(dtype.newbyteorder("="), copy=False)
+            pixels = nib.volumeutils.array_from_file((*grid, count), dtype, stream, self._offset, mmap=False)  # type: ignore[arg-type]
+            stream.read(1)  # gzip compares its checksum on reaching the end.
+        return pixels.astype(dtype.newbyteorder("="), copy=False)
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
@@ -72,7 +68,7 @@ class NiftiFile:
         x, y, z, *further = [*sizes, 1]
         dtype = header.get_data_dtype()
         if sum(size > 1 for size in further) > 1 or dtype.kind not in "uif":
-            message = f"{self._file.name} holds colours, complex numbers or vectors; save one value per pixel."
+            message = f"{self._file} holds colours, complex numbers or vectors; save one value per pixel."
             raise StudyError(message, "unsupported file")
         slope, intercept = header.get_slope_inter()
         affine, has_position = _pose(header)

@@ -1,13 +1,20 @@
 """What the volume formats have in common: an array on a grid, as a file stores it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.geometry import Floats
+
+
+class Segment(NamedTuple):
+    """One structure of a 3D Slicer segmentation: the voxels of one layer that have its value."""
+
+    name: str
+    layer: int
+    value: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +30,7 @@ class Layout:
         frame_interval_ms: The step along the fourth axis, where the file states it.
         time_step: The same as NIfTI states it: ``pixdim[4]`` and the code of its unit.
         description: The header's free text.
+        segments: Those of a 3D Slicer segmentation, whose fourth axis then holds layers and not time.
     """
 
     shape: tuple[int, int, int, int]
@@ -33,6 +41,7 @@ class Layout:
     frame_interval_ms: float | None = None
     time_step: tuple[float, int] | None = None
     description: str = ""
+    segments: tuple[Segment, ...] = ()
 
 
 class Storage(Protocol):
@@ -41,5 +50,26 @@ class Storage(Protocol):
     @property
     def layout(self) -> Layout: ...
 
-    def blocks(self, frames_per_block: int) -> Iterator[NDArray]:
-        """The stored values front to back, as (frames, Z, Y, X), unpacking no further than they are asked for."""
+    def read(self, count: int) -> NDArray:
+        """The stored values (X, Y, Z, T) of at least the first ``count`` frames, unpacking as little as it can."""
+
+
+@dataclass(frozen=True, eq=False)
+class MergedLayers:
+    """A segmentation with overlapping segments as one label map, in which each has its number from 1."""
+
+    layers: Storage
+
+    @property
+    def layout(self) -> Layout:
+        own = self.layers.layout
+        segments = tuple(Segment(segment.name, 0, n) for n, segment in enumerate(own.segments, start=1))
+        return replace(own, shape=(*own.shape[:3], 1), dtype=np.dtype(np.uint16), segments=segments)
+
+    def read(self, count: int) -> NDArray:
+        own = self.layers.layout
+        layers, merged = self.layers.read(own.shape[3]), np.zeros(own.shape[:3], np.uint16)
+        sizes = [np.count_nonzero(layers[..., layer] == value) for _, layer, value in own.segments]
+        for n in np.argsort(sizes)[::-1]:  # A cavity is drawn over the epicardium's whole disc.
+            merged[layers[..., own.segments[n].layer] == own.segments[n].value] = n + 1
+        return merged[..., None]

@@ -1,6 +1,6 @@
 """Images and labels that are stored as one array on one grid: NIfTI, NRRD and MetaImage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -15,8 +15,10 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName, is_volume
-from monai_cmr_moco.io.volumes.nifti import NiftiFile
-from monai_cmr_moco.io.volumes.storage import Layout, Storage
+from monai_cmr_moco.io.volumes.storage import Layout, MergedLayers, Storage
+
+CORRECTED_MARK: Final = "cmr-moco corrected"
+"""How the description in the header of a corrected file starts."""
 
 _PIXEL_MM: Final = (0.05, 50.0)
 _MOST_FRAMES_AS_SLICES: Final = 128  # More, 1 mm apart, are a 3D volume.
@@ -32,7 +34,8 @@ class Volume:
     Attributes:
         file: Where it lies.
         axes: For each of X, Y, Z and T, the file's own axis. (0, 1, 2, 3) in all but a few files.
-        shape: (X, Y, Z, T).
+        shape: (X, Y, Z, T). In a 3D Slicer segmentation, T counts its layers.
+        stored_shape: The same in the file's own order.
         affine: (4, 4), from voxel ``(i, j, k)`` to RAS+ mm.
         has_position: False if the file gives only a spacing, which is then all that ``affine`` holds.
         dtype: The type of the stored values.
@@ -40,6 +43,7 @@ class Volume:
         frame_interval_ms: The time between frames, where the file states it.
         time_step: The same as NIfTI states it: ``pixdim[4]`` and the code of its unit.
         description: The header's free text, which may identify the patient.
+        segments: Those of a 3D Slicer segmentation.
     """
 
     def __init__(self, file: StudyFile, storage: Storage, axes: Axes | None = None) -> None:
@@ -47,7 +51,7 @@ class Volume:
         self.file = file
         self.axes = axes or _axis_order(layout, VolumeName.of(file.name))
         x, y, z, frames = (layout.shape[axis] for axis in self.axes)
-        self.shape = (x, y, z, frames)
+        self.shape, self.stored_shape = (x, y, z, frames), layout.shape
         self.affine = layout.affine[:, [*(min(axis, 2) for axis in self.axes[:3]), 3]]
         self.has_position = layout.has_position
         self.dtype = layout.dtype.newbyteorder("=")
@@ -55,6 +59,7 @@ class Volume:
         self.frame_interval_ms = layout.frame_interval_ms
         self.time_step = layout.time_step
         self.description = layout.description
+        self.segments = layout.segments
         self._storage = storage
         self._unpacked: NDArray = np.empty(0)
         self._lock = Lock()
@@ -68,15 +73,33 @@ class Volume:
         if not is_volume(file.name):
             raise StudyError(f"{file.name} is not a NIfTI, NRRD or MetaImage file.", "unsupported file")
         if file.name.lower().endswith((".nii", ".nii.gz")):
+            from monai_cmr_moco.io.volumes.nifti import NiftiFile  # Both libraries are slow to import.
+
             return cls(file, NiftiFile(file))
-        from monai_cmr_moco.io.volumes.itk import ItkFile  # SimpleITK is slow to import.
+        from monai_cmr_moco.io.volumes.itk import ItkFile
 
         return cls(file, ItkFile(file))
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether the header says that cmr-moco has moved the planes."""
+        return self.description.startswith(CORRECTED_MARK)
+
+    def without_layers(self) -> "Volume":
+        """This volume, as one label map if it is a segmentation with overlapping segments."""
+        has_layers = self.segments and self.stored_shape[3] > 1
+        return Volume(self.file, MergedLayers(self._storage), self.axes) if has_layers else self
 
     def beside_stack(self, affine: Floats, frame_count: int) -> "Volume":
         """This volume, with time on its third axis if it crosses the stack and has a slice for each of its frames."""
         crosses = abs(geometry.plane_normal(self.affine) @ geometry.plane_normal(affine)) < 0.5
-        if crosses and self.axes == _USUAL_AXES and self.shape[2:] == (frame_count, 1) and frame_count > 1:
+        if (
+            crosses
+            and self.axes == _USUAL_AXES
+            and self.shape[2:] == (frame_count, 1)
+            and frame_count > 1
+            and not self.segments
+        ):
             return Volume(self.file, self._storage, _TIME_THIRD)
         return self
 
@@ -88,20 +111,12 @@ class Volume:
         stored = self._first_frames(max(frames, default=0) + 1)
         return self._true_values((stored if index is None else stored[..., index])[list(frames)])
 
-    def blocks(self, frames_per_block: int) -> Iterator[NDArray]:
-        """All values as (frames, X, Y, Z), from one pass through the file that keeps nothing."""
-        return map(self._true_values, self._stored_blocks(frames_per_block))
-
-    def _stored_blocks(self, frames_per_block: int) -> Iterator[NDArray]:
-        order = [3 - self.axes[axis] for axis in (3, 0, 1, 2)]
-        for block in self._storage.blocks(frames_per_block):
-            yield block.transpose(order)
-
     def _first_frames(self, count: int) -> NDArray:
         with self._lock:
             if len(self._unpacked) < count:
-                # Unpacking starts over each time, so a caller that keeps coming back for more gets everything.
-                self._unpacked = next(self._stored_blocks(count if len(self._unpacked) <= 1 else self.shape[3]))
+                # Unpacking starts over each time, so a caller that comes back for more gets everything.
+                stored = self._storage.read(self.stored_shape[3] if len(self._unpacked) else count)
+                self._unpacked = stored.transpose(self.axes[3], *self.axes[:3])
             return self._unpacked
 
     def _true_values(self, stored: NDArray) -> NDArray:
@@ -141,7 +156,12 @@ def _axis_order(layout: Layout, name: VolumeName) -> Axes:
             return others[0], others[1], axis, 3
     is_whole_stack = name.view == "sa" and name.is_whole_view
     has_unit_step = abs(spacing[2] - 1) < 1e-3 and not np.array_equal(np.abs(layout.affine), np.eye(4))
-    if layout.shape[3] == 1 and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES and has_unit_step and not is_whole_stack:
+    if (
+        layout.shape[3] == 1
+        and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES
+        and has_unit_step
+        and not (is_whole_stack or layout.segments)
+    ):
         return _TIME_THIRD
     return _USUAL_AXES
 
