@@ -40,7 +40,7 @@ def blob(points: Floats, centre: Triple, width: float) -> Floats:
     return np.exp(np.einsum("in,in->n", offset, offset) * np.float32(-0.5 / width**2))
 
 
-def grid(low: Triple, high: Triple, step_mm: float) -> Floats:
+def grid(low: Sequence[float], high: Sequence[float], step_mm: float) -> Floats:
     """The centres of the cubes that fill a box."""
     steps = (np.arange(start + step_mm / 2, stop, step_mm) for start, stop in zip(low, high, strict=True))
     return np.array(np.meshgrid(*steps), np.float32).reshape(3, -1)
