@@ -1,30 +1,30 @@
 """Every experiment of the comparison, on one study."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from math import nan
 from time import perf_counter
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 
 from monai_cmr_moco.alignment import METHODS, align
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.study import Study, StudyLocation
+from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
-from monai_cmr_moco.io import Choices, read_study
-from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts, read_shifts
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.pipeline.settings import Settings
+from monai_cmr_moco.pipeline.steps import align_study as find_shifts
 from monai_cmr_moco.pipeline.steps import segmenter_for
-from monai_cmr_moco.selection import select_and_label
-from monai_cmr_moco.simulation import simulate_study
-from monai_cmr_moco.simulation.files import TRUTH_FILE
+from monai_cmr_moco.simulation import shift_errors, simulate_study
+from monai_cmr_moco.simulation.files import read_truth
 from monai_cmr_moco.simulation.motion import known_correction
-from monai_cmr_moco.simulation.scoring import table_errors
+from monai_cmr_moco.simulation.scoring import shows_ventricle
 from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
 
 Labels = Literal["own", "fcn"]
@@ -79,95 +79,78 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class _Labelled:
-    study: Study
-    sections: list[Section]
+    """A study with one kind of labels, as ``joint`` corrects it, and the seconds that it took to read and label."""
+
+    result: Result
     labels: Labels
     seconds: float
+    truth: Floats | None
+
+    def suits(self, method: str | None) -> bool:
+        sections = self.result.sections
+        if method == "nmi" and any(section.image is None for section in sections):
+            return False
+        return method in (None, "joint") or any(section.view != "sa" for section in sections)
 
 
 def run_experiments(location: StudyLocation, settings: Settings, model: ShapeModel) -> Iterator[Outcome]:
-    """The outcome of each experiment that the study has the images or labels for. A fault is an outcome too."""
-    labelled: dict[Labels, _Labelled] = {}
-    failures: dict[Labels | None, str] = {}
-    for labels in ("own", "fcn"):
-        try:
-            if found := _label(location, settings, labels):
-                labelled[labels] = found
-        except Exception as error:
-            failures[labels] = explain_failure(error, location)[0]
+    """The outcome of each experiment that the study has the files for. A fault is an outcome too."""
+    sources: dict[Labels | None, _Labelled | str | None] = {
+        labels: _label(location, settings, labels) for labels in ("own", "fcn")
+    }
     # As in the paper, a method that needs no labels is scored on the user's own, if there are any.
-    reference = labelled.get("own") or labelled.get("fcn")
-    if reference is None:
-        failures[None] = failures.get("fcn") or failures["own"]
-
+    sources[None] = sources["own"] if isinstance(sources["own"], _Labelled) else sources["fcn"] or sources["own"]
     for experiment in EXPERIMENTS:
-        source = labelled.get(experiment.labels) if experiment.labels else reference
-        if experiment.labels in failures:
-            yield Outcome(location.name, experiment.name, failures[experiment.labels])
-        elif source and reference and (experiment.method != "nmi" or _has_images(source.study)):
+        source, outcome = sources[experiment.labels], Outcome(location.name, experiment.name)
+        if isinstance(source, str):
+            yield replace(outcome, failure=source)
+        elif source and source.suits(experiment.method):
             try:
-                yield _measure(experiment, source, reference, _truth(location), model)
+                yield replace(outcome, scored_on=source.labels, **_measure(experiment, source, model))
             except Exception as error:
-                yield Outcome(location.name, experiment.name, explain_failure(error, location)[0])
+                yield replace(outcome, failure=explain_failure(error, location)[0])
 
 
 def warm_up(settings: Settings) -> None:
     """Run the networks and the aligners once, so that no study's time includes loading them."""
     sections = simulate_study().sections()
-    segmenter_for(settings).segment(
-        [Section.of_image(s.view, s.affine, s.image) for s in sections if s.image is not None]
-    )
+    segmenter_for(settings).segment(sections)
     for method in METHODS:
         align(sections, method)
 
 
-def read_with_any_labels(location: StudyLocation, choices: Choices) -> Study:
-    """The study with the user's labels, or without if it has none."""
+def _label(location: StudyLocation, settings: Settings, labels: Labels) -> _Labelled | str | None:
+    """The study with these labels; or why that failed; or None if it lacks the files for them."""
     try:
-        return read_study(location, choices, use_labels=True)
-    except StudyError as error:
-        if error.cause != "no labels":
-            raise
-    return read_study(location, choices)
+        start = perf_counter()
+        result = find_shifts(location, replace(settings, method="joint", use_labels=labels == "own"))
+        found = perf_counter()
+        align(result.sections)
+        seconds = found - start - (perf_counter() - found)
+        if any(plane.labels for plane in result.study.planes) != (labels == "own"):
+            return None
+        return _Labelled(result, labels, seconds, read_truth(location, result.study))
+    except Exception as error:
+        message, cause = explain_failure(error, location)
+        return None if cause == "no labels" and labels == "own" else message
 
 
-def _has_images(study: Study) -> bool:
-    return all(plane.cine for plane in study.planes)
-
-
-def _label(location: StudyLocation, settings: Settings, labels: Labels) -> _Labelled | None:
-    study = (read_with_any_labels if labels == "own" else read_study)(location, settings.choices)
-    if any(plane.labels for plane in study.planes) != (labels == "own"):
-        return None
-    start = perf_counter()
-    study, sections = select_and_label(study, segmenter_for(settings), settings.frames, settings.choices)
-    return _Labelled(replace(study, name=location.name), sections, labels, perf_counter() - start)
-
-
-def _truth(location: StudyLocation) -> list[PlaneShift]:
-    path = location.paths[0] / TRUTH_FILE
-    return read_shifts(path) if path.is_file() else []
-
-
-def _measure(
-    experiment: Experiment, source: _Labelled, reference: _Labelled, truth: list[PlaneShift], model: ShapeModel
-) -> Outcome:
-    sections, start = source.sections, perf_counter()
+def _measure(experiment: Experiment, source: _Labelled, model: ShapeModel) -> dict[str, Any]:
+    study, sections, figures = source.result.study, source.result.sections, {}
+    correction, start = known_correction(np.zeros((len(sections), 3))), perf_counter()
     if experiment.method:
         correction = align(sections, experiment.method)
-        seconds = perf_counter() - start + (source.seconds if experiment.labels == "fcn" else 0)
-    else:
-        correction, seconds = known_correction(np.zeros((len(sections), 3))), nan
+        figures["seconds"] = perf_counter() - start + (source.seconds if experiment.labels == "fcn" else 0)
     corrected = correction.apply(sections)
-    if np.isnan(mcd_mm := mean_contour_distance(corrected)):
-        raise StudyError(f"{source.study.name} has no short-axis and long-axis contours that cross.", "no crossing")
-    try:
-        dice = fit_shape_model(corrected, model).dice
-    except StudyError:
-        dice = nan
-    pixel_mm = float(np.mean([geometry.pixel_spacing(plane.affine) for plane in source.study.of_view("sa")]))
-    errors = table_errors(reference.sections, plane_shifts(Result(source.study, (), sections, correction)), truth)
-    error_mm = float(errors.in_plane.mean()) if errors else nan
-    return Outcome(
-        source.study.name, experiment.name, "", source.labels, mcd_mm, mcd_mm / pixel_mm, dice, error_mm, seconds
-    )
+    figures["mcd_mm"] = mean_contour_distance(corrected)
+    figures["mcd_pixels"] = figures["mcd_mm"] / np.mean([geometry.pixel_spacing(p.affine) for p in study.of_view("sa")])
+    # Every method is scored on the same slices: those that ``joint`` takes for the ventricle.
+    ventricle = [status != "no_ventricle" for status in source.result.correction.statuses]
+    with suppress(StudyError):
+        figures["ssm_dice"] = fit_shape_model(list(compress(corrected, ventricle)), model).dice
+    judged = np.array([shows_ventricle(section) for section in sections])
+    if source.truth is not None and judged.any():
+        normals = np.array([plane.normal for plane in study.planes])
+        errors = shift_errors(correction.shifts.numpy(force=True)[judged], source.truth[judged], normals[judged])
+        figures["error_mm"] = errors.in_plane.mean()
+    return figures

@@ -24,14 +24,13 @@ def write_plots(comparison: Comparison, path: Path) -> None:
         for row, experiment in enumerate(experiments):
             for number, name in enumerate(names):
                 values = comparison.values(Group(name, experiment.name), measure.name)
-                middle, line = row - 0.4 + (number + 0.5) * height, {"color": f"C{number}"}
+                place, line = row - 0.4 + (number + 0.5) * height, {"color": f"C{number}"}
                 spread = np.linspace(-0.2, 0.2, len(values) + 2)[1:-1] * height
-                panel.plot(values, middle + spread, ".", alpha=0.5, markersize=5, **line)
+                panel.plot(values, place + spread, ".", alpha=0.5, markersize=5, **line)
                 if len(values) > 2:
                     low, first, median, third, high = np.percentile(values, [0, 25, 50, 75, 100])
-                    panel.barh(middle, third - first, 0.8 * height, first, alpha=0.25, **line)
-                    panel.plot([low, high], [middle, middle], linewidth=0.6, **line)
-                    panel.vlines(median, middle - 0.4 * height, middle + 0.4 * height, **line)
+                    panel.barh(place, third - first, 0.8 * height, first, alpha=0.25, **line)
+                    panel.errorbar(median, place, xerr=[[median - low], [high - median]], fmt="|", lw=0.6, **line)
         panel.use_sticky_edges = False
         panel.set_xlabel(measure.title)
         panel.grid(axis="x", alpha=0.3)

@@ -1,6 +1,5 @@
 """How far a correction is from the truth."""
 
-from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BLOOD_POOL
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.io.writers.matching import find_plane
-from monai_cmr_moco.io.writers.shifts import PlaneShift
 from monai_cmr_moco.simulation.motion import onto_planes
 
 _MIN_CAVITY_MM2: Final = 100
@@ -39,22 +36,3 @@ def shows_ventricle(section: Section) -> bool:
     """Whether a plane cuts at least 1 cm² of the cavity. No method can be expected to place one that does not."""
     pixel_mm2 = geometry.pixel_spacing(section.affine.numpy(force=True)).prod()
     return bool((section.labels[0] == BLOOD_POOL).sum() * pixel_mm2 >= _MIN_CAVITY_MM2)
-
-
-def table_errors(
-    sections: Sequence[Section], table: Sequence[PlaneShift], truth: Sequence[PlaneShift]
-) -> ShiftErrors | None:
-    """The errors that ``table`` leaves in the ``sections`` that show the ventricle, or None if ``truth`` lacks one.
-
-    Rows are found by their position. A plane without a row in ``table`` counts as not moved.
-    """
-    shifts, true_shifts, normals = [], [], []
-    for section in filter(shows_ventricle, sections):
-        affine, (_, width, height) = section.affine.numpy(force=True), section.labels.shape
-        found, known = (find_plane(affine, (width, height), rows) if rows else None for rows in (table, truth))
-        if known is None:
-            return None
-        shifts.append(found.shift if found else np.zeros(3))
-        true_shifts.append(known.shift)
-        normals.append(geometry.plane_normal(affine))
-    return shift_errors(shifts, true_shifts, normals) if normals else None

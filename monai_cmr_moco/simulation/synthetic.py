@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Final
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
+from monai_cmr_moco.core.plane import ArrayCine, Plane
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import VIEWS, View, image_name
+from monai_cmr_moco.selection import read_sections
 from monai_cmr_moco.simulation.files import write_study, write_truth
 from monai_cmr_moco.simulation.motion import Breathing, known_correction
 from monai_cmr_moco.simulation.scoring import ShiftErrors, shift_errors, shows_ventricle
@@ -60,15 +60,7 @@ class SimulatedStudy:
 
     def sections(self, frames: Sequence[int] = (0,)) -> list[Section]:
         """Each plane's true labels, and its images if it has any, at its uncorrected position."""
-        return [
-            Section(
-                plane.view,
-                torch.tensor(plane.affine),
-                torch.from_numpy(_pixels(plane.labels, frames)),
-                torch.from_numpy(plane.cine.read(frames)).float() if plane.cine else None,
-            )
-            for plane in self.study.planes
-        ]
+        return read_sections(self.study, frames)
 
     def aligned(self, frames: Sequence[int] = (0,)) -> Result:
         """The study with its true correction."""
@@ -160,11 +152,6 @@ def write_demo_study(folder: Path) -> SimulatedStudy:
     simulated = simulate_study(seed=0, motion_mm=4.0, frames=10, shape=(176, 160))
     simulated.write(folder, truth=True)
     return simulated
-
-
-def _pixels(cine: Cine | None, frames: Sequence[int]) -> NDArray:
-    assert cine is not None
-    return cine.read(frames)
 
 
 def _check(seed: int, views: Sequence[View], disease: Disease | None, counts: list[int], pixel_mm: Floats) -> None:

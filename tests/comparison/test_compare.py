@@ -8,6 +8,7 @@ from monai_cmr_moco.comparison import Comparison, compare_sets, named_sets
 from monai_cmr_moco.comparison.experiments import Outcome
 from monai_cmr_moco.comparison.table import Group
 from monai_cmr_moco.simulation import simulate_study
+from tests.alignment.cases import middle, normal, with_ball
 
 
 def rows_of(path):
@@ -21,9 +22,11 @@ def test_every_experiment_runs_where_it_can_and_a_bad_study_stops_none(cmr_moco,
     simulated.write(tmp_path / "=set/unlabelled")
     simulated.write(tmp_path / "=set/drawn", images=False)
     simulate_study(views=("sa",)).write(tmp_path / "=set/no_long_axis")
+    (tmp_path / "=set/broken").mkdir()
+    (tmp_path / "=set/broken/sa.nii.gz").write_text("not an image")
     run = cmr_moco("compare", tmp_path / "=set", "-o", tmp_path / "out")
     assert run.code == 1
-    assert "Failed: no_long_axis" in run.text
+    assert "Failed: broken" in run.text
 
     rows = {(row["study"], row["experiment"]): row for row in rows_of(tmp_path / "out/studies.csv")}
     done = {study: [e for (s, e), row in rows.items() if s == study and not row["failure"]] for study, _ in rows}
@@ -31,7 +34,8 @@ def test_every_experiment_runs_where_it_can_and_a_bad_study_stops_none(cmr_moco,
         "both": ["none", "nmi", "own_ssd", "own_joint", "fcn_ssd", "fcn_joint"],
         "unlabelled": ["none", "nmi", "fcn_ssd", "fcn_joint"],
         "drawn": ["none", "own_ssd", "own_joint"],
-        "no_long_axis": [],
+        "no_long_axis": ["none", "fcn_joint"],
+        "broken": [],
     }
     assert [rows[study, "nmi"]["scored_on"] for study in ("both", "unlabelled")] == ["own", "fcn"]
     before = rows["both", "none"]
@@ -45,6 +49,17 @@ def test_every_experiment_runs_where_it_can_and_a_bad_study_stops_none(cmr_moco,
         assert float(after["ssm_dice"]) > float(before["ssm_dice"]) + 0.05
     assert Image.open(tmp_path / "out/plots.png").width > 1000
     assert (tmp_path / "out/table.md").read_text(encoding="utf-8") in run.text
+
+
+def test_a_ring_that_joint_rejects_is_not_fitted(tmp_path):
+    simulated = simulate_study(3, motion_mm=0, labels_only=True)
+    simulated.write(tmp_path / "set/clean")
+    first, second = simulated.sections()[:2]
+    assert not first.labels.any()
+    simulated.study.planes[0].labels.pixels[:] = with_ball(first, middle(second) - 10 * normal(first), 10, 14).labels
+    simulated.write(tmp_path / "set/with_aortic_root")
+    outcomes = compare_sets({"set": tmp_path / "set"}, tmp_path / "out").groups[Group("set", "none")]
+    assert outcomes[1].ssm_dice == pytest.approx(outcomes[0].ssm_dice, abs=1e-3)
 
 
 def test_a_name_that_looks_like_markup_stays_text(tmp_path):

@@ -65,6 +65,19 @@ def test_motion_added_to_a_study_moves_its_planes_and_keeps_their_pixels(cmr_moc
         assert np.array_equal(after.labels.read([0, 1]), before.labels.read([0, 1]))
 
 
+def test_motion_added_to_a_simulated_study_joins_its_truth(cmr_moco, tmp_path):
+    simulated = simulate_study(1, motion_mm=4, labels_only=True)
+    folder = simulated.write(tmp_path / "in/case", truth=True)
+    assert cmr_moco("simulate", tmp_path / "in", "-o", tmp_path / "out").code == 0
+    rows = read_shifts(tmp_path / "out/case/truth.csv")
+    for plane, shift, row in zip(simulated.study.planes, simulated.shifts, rows, strict=True):
+        assert row.affine[:3, 3] + row.shift == pytest.approx(plane.affine[:3, 3] + shift, abs=1e-3)
+
+    (folder / "truth.csv").write_text("".join((folder / "truth.csv").read_text().splitlines(keepends=True)[:-1]))
+    run = cmr_moco("simulate", tmp_path / "in", "-o", tmp_path / "again")
+    assert (run.code, "truth.csv of case lacks" in run.text) == (1, True)
+
+
 def test_motion_added_to_the_real_study_is_found_again(cmr_moco, data, tmp_path):
     assert cmr_moco("simulate", data / "studies/siemens_full", "-o", tmp_path / "set").code == 0
     correct(data / "studies/siemens_full", tmp_path / "first", outputs="shifts")
