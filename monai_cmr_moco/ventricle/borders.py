@@ -8,9 +8,10 @@ from typing import Final
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, find_contours
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours, find_contours
 from monai_cmr_moco.alignment.screening import mislabelled_slices
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
@@ -27,7 +28,8 @@ class Borders:
         axes: (3, 3) whose rows are the points' axes in RAS. The third is the stack's normal, toward the base.
         points: (T, P, 2, K, 3).
         on_wall: (T, P, 2, K): whether the point lies on that face of the myocardium.
-        on_valve: (T, P, K): whether the endocardial point lies where a long-axis view's blood pool ends at the base.
+        hinges: (T, P, 2, 3): where a long-axis view's wall ends, on either side of the valves.
+        has_hinges: (T, P): whether the plane shows them.
         centroids: (T, P, 3) of the labels.
         short_axis: (P,): whether the plane is a slice of the stack.
         levels: (P,): where each slice, labelled or not, lies along the third axis.
@@ -36,7 +38,8 @@ class Borders:
     axes: Floats
     points: Floats
     on_wall: NDArray[np.bool_]
-    on_valve: NDArray[np.bool_]
+    hinges: Floats
+    has_hinges: NDArray[np.bool_]
     centroids: Floats
     short_axis: NDArray[np.bool_]
     levels: Floats
@@ -46,14 +49,12 @@ class Borders:
     def of(cls, sections: Sequence[Section]) -> "Borders":
         """Of sections with equal numbers of frames."""
         batch = PlaneBatch.of([sections])
-        contours = find_contours(batch, 2 * POINTS_PER_BORDER).thinned(POINTS_PER_BORDER)
+        fine = find_contours(batch, 2 * POINTS_PER_BORDER)
+        contours = fine.thinned(POINTS_PER_BORDER)
         contours = contours.of_planes(~mislabelled_slices(batch, contours))
-        normal, points, on_wall, on_valve, centroids = (
-            tensor[0].numpy(force=True)
-            for tensor in (
-                *(contours.long_axis, contours.points, contours.on_myocardium),
-                *(contours.on_valve[..., EPICARDIUM, :], contours.centroids),
-            )
+        tensors = (contours.long_axis, contours.points, contours.on_myocardium, contours.centroids)
+        normal, points, on_wall, centroids, hinges, has_hinges = (
+            tensor[0].numpy(force=True) for tensor in (*tensors, *_hinges(batch, fine))
         )
         across = geometry.unit(np.cross(normal, np.eye(3)[np.abs(normal).argmin()]))
         axes = np.stack([across, np.cross(normal, across), normal])
@@ -62,11 +63,12 @@ class Borders:
         affines = [section.affine.numpy(force=True) for section in sections]
         levels = [geometry.pixel_to_world(at, geometry.world_to_pixel(at, centre)) @ normal for at in affines]
         short_axis = np.array([section.view == "sa" for section in sections])
-        return cls(axes, points @ axes.T, on_wall, on_valve, centroids @ axes.T, short_axis, np.array(levels))
+        points, hinges, centroids = (positions @ axes.T for positions in (points, hinges, centroids))
+        return cls(axes, points, on_wall, hinges, has_hinges, centroids, short_axis, np.array(levels))
 
     def at(self, frames: NDArray) -> "Borders":
         """With only these frames."""
-        by_frame = ("points", "on_wall", "on_valve", "centroids")
+        by_frame = ("points", "on_wall", "hinges", "has_hinges", "centroids")
         return replace(self, **{name: getattr(self, name)[frames] for name in by_frame})
 
     @cached_property
@@ -94,3 +96,18 @@ class Borders:
     def has_views(self) -> bool:
         """Whether any long-axis view shows the ventricle."""
         return bool(self.shown[:, ~self.short_axis, ENDOCARDIUM].any())
+
+
+def _hinges(batch: PlaneBatch, contours: Contours) -> tuple[Tensor, Tensor]:
+    """The wall's most basal point (S, frames, P, 2, 3) on each side of the axis, and which planes are open there.
+
+    These are steadier than the blood pool's end, which follows the leaflets. Labels without a wall give its corners.
+    """
+    spokes, axis = contours.spokes[..., EPICARDIUM, :, :], contours.long_axis[:, None]
+    sides = spokes @ torch.linalg.cross(batch.normals, axis)[:, None, ..., None]
+    pool_only = (batch.long_axis & ~batch.has_myocardium)[:, None]
+    heights = spokes @ axis[:, None, ..., None] + sides.abs() / 2 * pool_only[..., None, None]
+    walled = contours.on_myocardium[..., ENDOCARDIUM, :, None] & torch.cat([sides < 0, sides > 0], -1)
+    highest = torch.where(walled, heights, -torch.inf).argmax(-2)
+    is_open = (contours.on_valve.flatten(3).any(-1) | pool_only) & walled.any(-2).all(-1)
+    return contours.points[..., EPICARDIUM, :, :].take_along_dim(highest[..., None], -2), is_open

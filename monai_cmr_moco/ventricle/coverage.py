@@ -7,6 +7,7 @@ from typing import Final
 import numpy as np
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM
+from monai_cmr_moco.core.labels import is_left_ventricle
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.ventricle.borders import Borders
 
@@ -25,8 +26,9 @@ COVERAGE: Final = CoverageLimits()
 
 
 def stack_spans_ventricle(sections: Sequence[Section]) -> bool:
-    """Whether the slices cover the ventricle in the first frame of ``sections``."""
-    return spans_ventricle(Borders.of([section.at([0]) for section in sections]))
+    """Whether the labelled slices cover the ventricle in the first frame of ``sections``."""
+    firsts = [section.at([0]) for section in sections]
+    return spans_ventricle(Borders.of([first for first in firsts if is_left_ventricle(first.labels).any()]))
 
 
 def spans_ventricle(borders: Borders) -> bool:
@@ -37,7 +39,8 @@ def spans_ventricle(borders: Borders) -> bool:
         return False
     if borders.has_views:
         heights = borders.points[0, ~borders.short_axis & borders.shown[0, :, ENDOCARDIUM], ENDOCARDIUM, :, 2]
-        beyond = np.maximum(levels.min() - heights.min(axis=1), heights.max(axis=1) - levels.max())
+        imaged = borders.levels[borders.short_axis]
+        beyond = np.maximum(imaged.min() - heights.min(axis=1), heights.max(axis=1) - imaged.max())
         return bool(np.median(beyond) <= COVERAGE.gaps * borders.gap + COVERAGE.oblique_mm)
     tapers = radii[levels.argmin()] <= COVERAGE.last_slice * radii.max()
     return bool(tapers and np.ptp(levels) + borders.gap >= COVERAGE.length * radii.max())

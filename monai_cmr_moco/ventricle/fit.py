@@ -88,7 +88,8 @@ def fit_ventricle(
     volumes = np.array([cavity, (whole - cavity) * MYOCARDIUM_G_PER_ML, right, pool, muscle * MYOCARDIUM_G_PER_ML])
     curves = Curves(
         *(volumes if is_whole else volumes * np.nan),
-        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM]) * (1 if borders.has_views else np.nan),
+        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM])
+        + by_frame(np.where(borders.has_hinges.any(axis=1), 0, np.nan)),
         circumference_mm=mesh.circumference(vertices[:, ENDOCARDIUM]),
     )
     measures = curves.measures(diastole, systole) | {"surface_distance_mm": float(np.nanmean(np.abs(walls.distances)))}

@@ -63,6 +63,8 @@ class Beat:
         If all frames had the mean ``precision`` (T, N, N), the system would be diagonal in a product of two
         eigenbases. That solution preconditions conjugate gradients.
         """
+        if len(precision) == 1:
+            return np.linalg.solve(precision[0] + prior, information[0])[None]
         from scipy.linalg import eigh  # Slow to import, and not needed for shifts alone.
         from scipy.sparse.linalg import LinearOperator, cg
 

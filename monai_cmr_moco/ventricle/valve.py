@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.ventricle.borders import Borders
 from monai_cmr_moco.ventricle.smoothing import Beat
@@ -15,8 +15,8 @@ from monai_cmr_moco.ventricle.smoothing import Beat
 class ValvePrior:
     """How well the planes show the valve plane."""
 
-    view_error_mm: float = 1.5  # of where one long-axis view's blood pool ends
-    fault_mm: float = 4.0  # a point this far off the plane counts half
+    hinge_error_mm: float = 2.0  # of where a long-axis view's wall ends
+    fault_mm: float = 4.0  # a hinge this far off the plane counts half
     tilt: float = 0.15  # the usual slope between the valve plane and the slices
     passes: int = 4  # of reweighting
 
@@ -40,41 +40,27 @@ class Valve:
 
 
 def fit_valve(borders: Borders, beat: Beat) -> Valve:
-    """The plane through the ends of the long-axis views' blood pools or, without those, through the stack's rim."""
-    rim, ends, on_valve = _rim_of_stack(borders), *_ends_of_views(borders)
-    centre = rim[..., :2].mean(axis=(0, 1))
-    points = np.concatenate([rim, ends.reshape(len(rim), -1, 3)], axis=1)
-    design = np.dstack([np.ones(points.shape[:2]), points[..., :2] - centre])
-    # The rim may be anywhere between two slices.
-    of_rim = np.full(rim.shape[:2], 12 / borders.gap**2 / rim.shape[1])
-    of_views = on_valve / on_valve.sum(axis=-1, keepdims=True).clip(min=1) / VALVE.view_error_mm**2
-    weights = np.hstack([of_rim, of_views.reshape(len(rim), -1)])
-
-    level = np.median(rim[..., 2])
-    heights = points[..., 2] - level
-    # Labels often stop a slice short of the valves, so beside long-axis views the rim gives only the tilt.
-    seen = on_valve.any(axis=(1, 2))
+    """The plane through the long-axis views' hinges or, without those, through the stack's rim."""
+    rim = _rim_of_stack(borders)
+    frames, sectors, _ = rim.shape
+    centre, level = rim[..., :2].mean(axis=(0, 1)), np.median(rim[..., 2])
+    points = np.concatenate([rim, borders.hinges.reshape(frames, -1, 3)], axis=1)
+    design, heights = np.dstack([np.ones(points.shape[:2]), points[..., :2] - centre]), points[..., 2] - level
+    # Labels often stop a slice short of the valves, so beside hinges the rim gives only the tilt.
+    seen = borders.has_hinges.any(axis=1)
     for values in (design, heights):
-        values[seen, : rim.shape[1]] -= values[seen, : rim.shape[1]].mean(axis=1, keepdims=True)
+        values[seen, :sectors] -= values[seen, :sectors].mean(axis=1, keepdims=True)
+    # The rim may be anywhere between two slices.
+    of_rim = np.full((frames, sectors), 12 / borders.gap**2 / sectors)
+    of_hinges = borders.has_hinges.repeat(2, axis=1) / VALVE.hinge_error_mm**2
 
-    prior, trust = np.diag([1e-6, VALVE.tilt**-2, VALVE.tilt**-2]), np.ones_like(weights)
+    prior, trust = np.diag([1e-6, VALVE.tilt**-2, VALVE.tilt**-2]), np.ones_like(of_hinges)
     for _ in range(VALVE.passes):
-        weighted = (design * (weights * trust)[..., None]).swapaxes(1, 2)
+        weighted = (design * np.hstack([of_rim, of_hinges * trust])[..., None]).swapaxes(1, 2)
         planes = beat.solve(weighted @ design, (weighted @ heights[..., None])[..., 0], prior)
         misses = heights - (design @ planes[..., None])[..., 0]
-        trust[:, rim.shape[1] :] = 1 / (1 + (misses[:, rim.shape[1] :] / VALVE.fault_mm) ** 2)
+        trust = 1 / (1 + (misses[:, sectors:] / VALVE.fault_mm) ** 2)
     return Valve(centre, planes[:, 0] + level, planes[:, 1:])
-
-
-def _ends_of_views(borders: Borders) -> tuple[Floats, np.ndarray]:
-    """The long-axis views' endocardial points (T, views, K, 3), and which of them close the blood pool at the base."""
-    views = ~borders.short_axis
-    points = borders.points[:, views, ENDOCARDIUM]
-    spokes = points - borders.centroids[:, views, None]
-    # Without myocardium, no opening tells the valves from the wall.
-    upward = spokes[..., 2] > 3 * np.linalg.norm(spokes[..., :2], axis=-1)
-    pool_only = ~borders.shown[:, views, EPICARDIUM, None] & borders.on_wall[:, views, ENDOCARDIUM]
-    return points, borders.on_valve[:, views] | (upward & pool_only)
 
 
 def _rim_of_stack(borders: Borders) -> Floats:

@@ -25,11 +25,11 @@ class WallFit:
     """The errors of contours, in mm for an adult's heart."""
 
     nodes: int = 110  # bumps on each wall: about 12 mm apart
-    levels_mm: tuple[float, ...] = (2.0, 1.0, 0.8)  # the noise in each pass, from a stiff fit to a supple one
+    levels_mm: tuple[float, ...] = (2.0, 1.2, 1.0)  # the noise in each pass, from a stiff fit to a supple one
     correlation_mm: float = 15.0  # a stretch of contour this long counts as one measurement
     offset_mm: float = 0.4  # by which a whole contour is drawn too wide or too narrow
-    shift_mm: float = 0.5  # what is left of a plane's motion after correction
-    rotation: float = 0.015  # of the heart between breath-holds, in radians, which shifts do not correct
+    shift_mm: float = 0.25  # what is left of a plane's motion after correction
+    rotation: float = 0.02  # of the heart between breath-holds, in radians, which shifts do not correct
     fault_levels: float = 2.5  # a stretch this many noise levels off the surface counts half
     beyond_valve_mm: float = 2.0  # points further beyond the valve plane are of the atrium or the aorta
 

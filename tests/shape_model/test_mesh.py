@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.io.writers import write_mesh
 from monai_cmr_moco.ventricle.shape_model import fit_shape_model
 from tests.shape_model.shapes import POSE, half_ellipsoid
 
@@ -30,7 +31,7 @@ def test_the_mesh_is_closed_faces_outward_and_holds_the_mass(fit):
 
 
 def test_the_legacy_file_says_that_it_is_in_ras(fit, tmp_path):
-    fit.mesh.save(tmp_path / "lv.vtk")
+    write_mesh(fit.mesh, tmp_path / "lv.vtk")
     lines, count = (tmp_path / "lv.vtk").read_text().splitlines(), len(fit.mesh.vertices)
     assert "SPACE=RAS" in lines[1]
     assert np.allclose(np.loadtxt(lines[5 : 5 + count]), fit.mesh.vertices, atol=1e-3)
@@ -38,7 +39,7 @@ def test_the_legacy_file_says_that_it_is_in_ras(fit, tmp_path):
 
 
 def test_the_xml_file_says_that_it_is_in_ras(fit, tmp_path):
-    fit.mesh.save(tmp_path / "lv.vtp")
+    write_mesh(fit.mesh, tmp_path / "lv.vtp")
     root = ElementTree.parse(tmp_path / "lv.vtp")
 
     def numbers(path):
@@ -51,4 +52,4 @@ def test_the_xml_file_says_that_it_is_in_ras(fit, tmp_path):
 
 def test_other_formats_are_refused(fit, tmp_path):
     with pytest.raises(MocoError, match=r"\.vtk or \.vtp"):
-        fit.mesh.save(tmp_path / "lv.stl")
+        write_mesh(fit.mesh, tmp_path / "lv.stl")

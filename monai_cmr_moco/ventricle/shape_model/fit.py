@@ -10,9 +10,9 @@ from numpy.polynomial.polynomial import polyvander
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import MYOCARDIUM
+from monai_cmr_moco.core.mesh import Mesh
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML
-from monai_cmr_moco.ventricle.shape_model.mesh import Mesh
 from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, TURNS, ShapeModel, ring_weights
 from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 from monai_cmr_moco.ventricle.shape_model.surfaces import Surfaces

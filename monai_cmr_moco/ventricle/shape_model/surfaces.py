@@ -7,8 +7,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.mesh import tube_faces
-from monai_cmr_moco.ventricle.shape_model.mesh import Mesh
+from monai_cmr_moco.core.mesh import Mesh, tube_faces
 from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, RINGS
 from monai_cmr_moco.ventricle.shape_model.outline import ANGLES, RAYS
 
