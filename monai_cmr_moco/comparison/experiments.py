@@ -17,10 +17,10 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
+from monai_cmr_moco.pipeline.batches import segmenter_for
 from monai_cmr_moco.pipeline.job import explain_failure
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import align_study as find_shifts
-from monai_cmr_moco.pipeline.steps import segmenter_for
+from monai_cmr_moco.pipeline.steps import find_shifts
 from monai_cmr_moco.simulation import shift_errors, simulate_study
 from monai_cmr_moco.simulation.files import read_truth
 from monai_cmr_moco.simulation.motion import known_correction
