@@ -99,15 +99,20 @@ class Borders:
 
 
 def _hinges(batch: PlaneBatch, contours: Contours) -> tuple[Tensor, Tensor]:
-    """The wall's most basal point (S, frames, P, 2, 3) on each side of the axis, and which planes are open there.
+    """The ends (S, frames, P, 2, 3) of the opening at the base, and which planes show them.
 
-    These are steadier than the blood pool's end, which follows the leaflets. Labels without a wall give its corners.
+    Each lies halfway between the blood pool's corner and the wall's most basal point. They are steadier than the
+    middle of the opening, which follows the leaflets.
     """
     spokes, axis = contours.spokes[..., EPICARDIUM, :, :], contours.long_axis[:, None]
-    sides = spokes @ torch.linalg.cross(batch.normals, axis)[:, None, ..., None]
-    pool_only = (batch.long_axis & ~batch.has_myocardium)[:, None]
-    heights = spokes @ axis[:, None, ..., None] + sides.abs() / 2 * pool_only[..., None, None]
-    walled = contours.on_myocardium[..., ENDOCARDIUM, :, None] & torch.cat([sides < 0, sides > 0], -1)
-    highest = torch.where(walled, heights, -torch.inf).argmax(-2)
-    is_open = (contours.on_valve.flatten(3).any(-1) | pool_only) & walled.any(-2).all(-1)
-    return contours.points[..., EPICARDIUM, :, :].take_along_dim(highest[..., None], -2), is_open
+    heights = spokes @ axis[:, None, ..., None]
+    sides = spokes @ torch.linalg.cross(batch.normals, axis)[:, None, ..., None] * spokes.new_tensor([-1, 1])
+    walled = contours.on_myocardium[..., ENDOCARDIUM, :, None] & (sides > 0)
+    opening = contours.on_valve[..., EPICARDIUM, :, None]
+    pool_only = (batch.long_axis & ~batch.has_myocardium)[:, None, :, None, None]
+    corners = torch.where(pool_only, heights + sides / 2, sides.masked_fill(~opening, -torch.inf))
+    tips = torch.where(pool_only, corners, heights.masked_fill(~walled, -torch.inf))
+    ends = [
+        contours.points[..., EPICARDIUM, :, :].take_along_dim(end.argmax(-2)[..., None], -2) for end in (corners, tips)
+    ]
+    return (ends[0] + ends[1]) / 2, ((opening | pool_only).any(-2) & walled.any(-2)).all(-1)

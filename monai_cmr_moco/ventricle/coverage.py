@@ -18,8 +18,8 @@ class CoverageLimits:
 
     gaps: float = 1.5  # of cavity beyond its last label: a slice at either end often goes unlabelled
     oblique_mm: float = 5.0  # and this much more, since the valves lie obliquely
-    last_slice: float = 0.85  # of the widest slice's radius: a wider apical slice is far from the apex
-    length: float = 1.6  # in radii of the widest slice: even a spherical ventricle is longer
+    last_slice: float = 0.8  # of the widest slice's radius: a wider apical slice is far from the apex
+    length: float = 1.6  # in radii of the widest slice: the shortest of 80 whole ACDC stacks has 1.68
 
 
 COVERAGE: Final = CoverageLimits()
@@ -43,4 +43,5 @@ def spans_ventricle(borders: Borders) -> bool:
         beyond = np.maximum(imaged.min() - heights.min(axis=1), heights.max(axis=1) - imaged.max())
         return bool(np.median(beyond) <= COVERAGE.gaps * borders.gap + COVERAGE.oblique_mm)
     tapers = radii[levels.argmin()] <= COVERAGE.last_slice * radii.max()
-    return bool(tapers and np.ptp(levels) + borders.gap >= COVERAGE.length * radii.max())
+    passes_base = borders.levels[borders.short_axis].max() > levels.max()
+    return bool(tapers and (passes_base or np.ptp(levels) + borders.gap >= COVERAGE.length * radii.max()))

@@ -56,16 +56,27 @@ def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, i
 
 
 def on_common_frames(sections: Sequence[Section], frame_count: int | None = None) -> list[Section]:
-    """The sections' labels at ``frame_count`` phases, by default the stack's. A phase that a plane lacks is blank."""
+    """The sections' labels, cropped and at ``frame_count`` phases. A phase that a plane lacks is blank."""
     counts = [len(section.labels) for section in sections if section.view == "sa"]
     count = frame_count or mode(counts or [len(section.labels) for section in sections])
-    return [replace(section, labels=_resampled(section.labels, count), image=None) for section in sections]
+    return [replace(section, labels=_resampled(section.labels, count)) for section in map(_cropped, sections)]
 
 
 def label_areas(sections: Sequence[Section], value: int) -> Floats:
     """(frames, planes): the area of one label in mm²."""
-    counts = [[np.count_nonzero(frame) for frame in (s.labels == value).numpy(force=True)] for s in sections]
+    counts = [list(map(np.count_nonzero, section.labels.numpy(force=True) == value)) for section in sections]
     return np.transpose(counts) * [geometry.pixel_spacing(s.affine.numpy(force=True)).prod() for s in sections]
+
+
+def _cropped(section: Section) -> Section:
+    """The labels alone, without the background that takes most of the time to search."""
+    labels, affine = section.labels.numpy(force=True), section.affine.numpy(force=True)
+    labelled = np.argwhere(labels.max(axis=0, initial=0))
+    start, stop = (labelled.min(axis=0) - 3, labelled.max(axis=0) + 4) if len(labelled) else (np.zeros(2, int), (2, 2))
+    start = start.clip(min=0)
+    affine = geometry.translated(affine, affine[:3, :2] @ start)
+    window = section.labels[:, start[0] : stop[0], start[1] : stop[1]].contiguous()
+    return Section(section.view, section.affine.new_tensor(affine), window)
 
 
 def _resampled(labels: torch.Tensor, count: int) -> torch.Tensor:

@@ -25,7 +25,7 @@ class WallFit:
     """The errors of contours, in mm for an adult's heart."""
 
     nodes: int = 110  # bumps on each wall: about 12 mm apart
-    levels_mm: tuple[float, ...] = (2.0, 1.2, 1.0)  # the noise in each pass, from a stiff fit to a supple one
+    levels_mm: tuple[float, ...] = (1.6, 1.0)  # the noise in each pass, from a stiff fit to a supple one
     correlation_mm: float = 15.0  # a stretch of contour this long counts as one measurement
     offset_mm: float = 0.4  # by which a whole contour is drawn too wide or too narrow
     shift_mm: float = 0.25  # what is left of a plane's motion after correction
@@ -69,7 +69,8 @@ def fit_walls(borders: Borders, valve: Valve, beat: Beat) -> Walls:
     shares[:, -1] = (not borders.has_views) * 12 / borders.gap**2 / points.shape[3]
 
     directions, deviations, normals, slopes = ellipsoids.measure(points)
-    design = _bumps(directions.swapaxes(1, 2)) * slopes.swapaxes(1, 2)[..., None].astype(np.float32)
+    design = _bumps(directions.swapaxes(1, 2))
+    design *= slopes.swapaxes(1, 2)[..., None].astype(np.float32)
     targets = deviations * slopes
     nuisance = _nuisance(points - points.mean(axis=(2, 3), keepdims=True), normals, scale)
     prior = _basis().precision[:-VALVE_TERMS, :-VALVE_TERMS].numpy()
@@ -89,7 +90,12 @@ def _basis() -> Basis:
 
 
 def _bumps(directions: Floats) -> Floats:
-    return _basis().at(torch.from_numpy(np.ascontiguousarray(directions))).float().numpy()
+    """(..., N) in single precision, made in pieces that stay in the cache."""
+    flat = torch.from_numpy(directions.reshape(-1, 3))
+    bumps = np.empty((len(flat), WALLS.nodes), np.float32)
+    for start in range(0, len(flat), 1024):
+        bumps[start : start + 1024] = _basis().at(flat[start : start + 1024]).numpy()
+    return bumps.reshape(*directions.shape[:-1], -1)
 
 
 def _stretch_squares(distances: Floats, used: np.ndarray) -> Floats:
