@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
@@ -36,6 +36,13 @@ class Placement:
         return cls(grid, offsets.round(6))
 
     @classmethod
+    def upright(cls, affines: Sequence[Floats], shifts: ArrayLike = 0.0, carried: ArrayLike = 0.0) -> "Placement":
+        """:meth:`onto` the upright grid of an even stack, which is itself moved by ``carried`` (3,)."""
+        grid = geometry.upright_stack(affines)
+        assert grid is not None, "the planes are not one stack"
+        return cls.onto(geometry.translated(grid, carried), affines, shifts)
+
+    @classmethod
     def unmoved(cls, grid: Floats, depth: int = 1) -> "Placement":
         return cls(grid, np.zeros((depth, 2)))
 
@@ -49,3 +56,12 @@ def is_one_stack(planes: Sequence[Plane]) -> bool:
     """Whether moving these planes' pixels within them can put them, in this order, on one grid."""
     alike = len({(plane.shape, plane.frame_count) for plane in planes}) == 1
     return alike and geometry.upright_stack([plane.affine for plane in planes]) is not None
+
+
+def sample_nearest(pixels: NDArray, affine: Floats, target: Floats, shape: tuple[int, int]) -> NDArray:
+    """``pixels`` (..., X, Y) of the plane ``affine`` on the grid ``target`` of a parallel one. Zero outside them."""
+    centres = geometry.pixel_to_world(target, np.indices(shape).transpose(1, 2, 0))
+    i, j = np.rint(geometry.world_to_pixel(affine, centres)).astype(int).transpose(2, 0, 1)
+    width, height = pixels.shape[-2:]
+    inside = (i >= 0) & (i < width) & (j >= 0) & (j < height)
+    return pixels[..., i * inside, j * inside] * inside

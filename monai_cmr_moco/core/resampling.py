@@ -18,6 +18,12 @@ _VOTE_REACH = 3
 _VOTE_SIGMA = 1.5
 
 
+def shift_slices(slices: Sequence[Tensor] | Tensor, offsets_pixels: NDArray | Tensor, labels: bool) -> Tensor:
+    """Each of the ``slices`` (Z, ..., X, Y) moved by its own of the offsets (Z, 2)."""
+    pairs = zip(slices, offsets_pixels, strict=True)
+    return torch.stack([shift_pixels(pixels, offset, labels) if offset.any() else pixels for pixels, offset in pairs])
+
+
 def shift_pixels(pixels: Tensor, offset_pixels: Offset, labels: bool) -> Tensor:
     """``shift_labels`` if the pixels are ``labels``, and otherwise ``shift_image``."""
     return (shift_labels if labels else shift_image)(pixels, offset_pixels)

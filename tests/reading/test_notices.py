@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.io.writers.dicom import DERIVATION
+from monai_cmr_moco.io.writers.derived import DERIVATION
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
 from tests.reading.exports import changed, decimals, flat, new_series, set_pixels, write_dicom

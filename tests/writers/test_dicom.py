@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
@@ -42,6 +43,11 @@ def with_rounded_cosines(image):
     return image
 
 
+def compressed(file):
+    file.compress(uid.RLELossless, generate_instance_uid=False)
+    return file
+
+
 def each(change):
     return lambda series: [change(image) for image in exports.flat(series)]
 
@@ -50,6 +56,7 @@ LAYOUTS = {
     "classic": exports.flat,
     "one series": lambda series: exports.new_series(exports.flat(series), 7),
     "enhanced": lambda series: [enhanced(exports.flat(series[:6]), 1), enhanced(exports.flat(series[6:]), 2)],
+    "enhanced, compressed": lambda series: [compressed(enhanced(exports.flat(series), 1))],
     "shared position": lambda series: [with_shared_position(enhanced(one, n)) for n, one in enumerate(series)],
     "private position": each(with_private_position),
     "empty groups": lambda series: exports.changed(
@@ -90,13 +97,16 @@ def test_derived_files_differ_in_position_and_identity_only(exported, out, layou
     aligned = read_with_shifts(exported(layout))
     write_dicom(aligned, out)
 
-    sources, series = sources_of(aligned), set()
+    sources = sources_of(aligned)
     derived = [pydicom.dcmread(out / name) for name in names(out)]
-    assert sorted(map(source_uid, derived)) == sorted(sources)
-    assert len({*sources, *(file.SOPInstanceUID for file in derived)}) == 2 * len(sources)
+    assert set(map(source_uid, derived)) == set(sources)
+    assert len({*sources, *(file.SOPInstanceUID for file in derived)}) == len(sources) + len(derived)
+    assert len({file.SeriesInstanceUID for file in derived}) == len({file.SeriesNumber for file in derived}) == 9
     for file in derived:
         source = pydicom.dcmread(sources[source_uid(file)])
-        assert file.PixelData == source.PixelData
+        assert file.SeriesInstanceUID != source.SeriesInstanceUID
+        if file.get("NumberOfFrames") == source.get("NumberOfFrames"):
+            assert file.PixelData == source.PixelData
         assert file.file_meta.TransferSyntaxUID == source.file_meta.TransferSyntaxUID
         assert file.file_meta.MediaStorageSOPInstanceUID == file.SOPInstanceUID
         assert (file.StudyInstanceUID, file.FrameOfReferenceUID) == (
@@ -107,8 +117,6 @@ def test_derived_files_differ_in_position_and_identity_only(exported, out, layou
         assert all(
             len(str(value)) <= 16 for each in file.iterall() if each.VR == "DS" for value in np.ravel(each.value)
         )
-        series.add((source.SeriesInstanceUID, file.SeriesInstanceUID))
-    assert len(set(np.ravel(list(series)))) == 2 * len(series)
 
     again = read_with_shifts(out).study.planes
     assert len(again) == 9
@@ -165,9 +173,58 @@ def test_apply_corrects_dicom_once(exported, out, cmr_moco, layout):
     write_dicom(aligned, out / "expected")
 
     assert cmr_moco("apply", out / "shifts.csv", folder, "-o", out / "once").code == 0
-    assert names(out / "once") == names(folder)
+    assert names(out / "once") == names(folder) or layout == "enhanced"
+    assert {pydicom.dcmread(path).SOPInstanceUID for path in (out / "once").rglob("*.dcm")} == {
+        pydicom.dcmread(path).SOPInstanceUID for path in (out / "expected").rglob("*.dcm")
+    }
     found, expected = (
         [plane.affine for plane in read_with_shifts(out / one).study.planes] for one in ("once", "expected")
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert "already corrected" in cmr_moco("apply", out / "shifts.csv", out / "once", "-o", out / "twice").text
+
+
+def stated_positions(paths):
+    files = [pydicom.dcmread(path, stop_before_pixels=True) for path in paths]
+    frames = [
+        groups.PlanePositionSequence[0] for file in files for groups in file.get("PerFrameFunctionalGroupsSequence", [])
+    ]
+    return np.array([holder.ImagePositionPatient for holder in frames or files], dtype=float)
+
+
+@pytest.fixture(params=["one series", "enhanced"])
+def stack_in_one_series(simulated, tmp_path, out, request):
+    """The corrected files of a stack of one frame, all in one folder."""
+    series = exports.by_series(exports.as_dicom(simulated.study))
+    stack = exports.changed(exports.new_series([images[0] for images in series[:6]], 7), CardiacNumberOfImages=None)
+    files = stack if request.param == "one series" else [enhanced(stack, 7)]
+    aligned = read_with_shifts(exports.write_dicom(files, tmp_path / "dicom"))
+    write_dicom(aligned, tmp_path / "written")
+    for name in names(tmp_path / "written"):
+        shutil.copy(tmp_path / "written" / name, out / name.replace("/", "_"))
+    return out
+
+
+def test_itk_reads_each_slice_where_its_header_says(stack_in_one_series):
+    reader, found = SimpleITK.ImageSeriesReader, []
+    for series in reader.GetGDCMSeriesIDs(str(stack_in_one_series)):
+        paths = reader.GetGDCMSeriesFileNames(str(stack_in_one_series), series)
+        image = SimpleITK.ReadImage(paths if len(paths) > 1 else paths[0])
+        found += [image.TransformIndexToPhysicalPoint((0, 0, k)) for k in range(image.GetDepth())]
+    stated = stated_positions(stack_in_one_series.iterdir())
+    np.testing.assert_allclose(sorted(found), sorted(stated.tolist()), atol=1e-3)
+
+
+@pytest.mark.skipif(not shutil.which("dcm2niix"), reason="dcm2niix is not installed")
+def test_dcm2niix_reads_each_slice_where_its_header_says(stack_in_one_series, tmp_path):
+    (tmp_path / "nifti").mkdir()
+    subprocess.run(["dcm2niix", "-o", tmp_path / "nifti", stack_in_one_series], check=True, capture_output=True)
+    images = [nib.load(path) for path in (tmp_path / "nifti").glob("*.nii")]
+    # It stores the rows from the last to the first.
+    found = [
+        (image.affine @ [0, image.shape[1] - 1, k, 1])[:3] * exports.LPS
+        for image in images
+        for k in range(image.shape[2])
+    ]
+    stated = stated_positions(stack_in_one_series.iterdir())
+    np.testing.assert_allclose(sorted(map(tuple, found)), sorted(stated.tolist()), atol=1e-2)

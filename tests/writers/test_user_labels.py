@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from monai_cmr_moco.io.writers import stray_label_files, write_cines, write_labels, write_planes, write_user_labels
+from monai_cmr_moco.io.writers import unwritten_files, write_cines, write_labels, write_planes, write_user_labels
 from tests.writers.conftest import centres_by_itk, in_plane, names, read_with_shifts, rewrite, shifts_of
 
 
@@ -82,7 +82,8 @@ def test_labels_that_lie_elsewhere_are_named_and_not_written(labelled, out):
     aligned = read_with_shifts(labelled)
     write_user_labels(aligned, out)
     assert names(out) == ["lv_la_3ch.nii.gz", "lv_la_4ch.nii.gz", "lv_sa.nii.gz"]
-    assert [stray.source for stray in stray_label_files(aligned)] == ["lv_la_2ch.nii.gz"]
+    (notice,) = unwritten_files(aligned)
+    assert notice.reason.startswith("lv_la_2ch.nii.gz is not written")
 
 
 def test_files_of_one_name_keep_their_folders_also_from_an_archive(labelled, tmp_path, out):

@@ -1,27 +1,30 @@
 """Everything that is written for one study. Writers fill the folder that they are given, and change no input."""
 
 from monai_cmr_moco.io.writers.applying import apply_shifts
-from monai_cmr_moco.io.writers.dicom import write_dicom
+from monai_cmr_moco.io.writers.dicom import write_dicom, write_seg
+from monai_cmr_moco.io.writers.edits import read_edited_labels
 from monai_cmr_moco.io.writers.function import write_function
 from monai_cmr_moco.io.writers.heart_volume import write_volume
 from monai_cmr_moco.io.writers.planes import write_planes
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts, write_shifts
 from monai_cmr_moco.io.writers.surfaces import write_mesh, write_surfaces
-from monai_cmr_moco.io.writers.user_labels import stray_label_files, write_user_labels
+from monai_cmr_moco.io.writers.user_labels import unwritten_files, write_user_labels
 from monai_cmr_moco.io.writers.views import as_written, write_cines, write_labels, write_view
 
 __all__ = [
     "PlaneShift",
     "apply_shifts",
     "as_written",
+    "read_edited_labels",
     "read_shifts",
-    "stray_label_files",
+    "unwritten_files",
     "write_cines",
     "write_dicom",
     "write_function",
     "write_labels",
     "write_mesh",
     "write_planes",
+    "write_seg",
     "write_shifts",
     "write_surfaces",
     "write_user_labels",

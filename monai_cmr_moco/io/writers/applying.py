@@ -10,15 +10,18 @@ from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.staging import staged_files
 from monai_cmr_moco.core.study import StudyLocation
+from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom.frames import read_header
+from monai_cmr_moco.io.dicom.seg import frame_grids, opened
 from monai_cmr_moco.io.files import StudyFile, list_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info, read_slice_info
 from monai_cmr_moco.io.names import is_volume
 from monai_cmr_moco.io.volumes import is_label_file
-from monai_cmr_moco.io.writers.dicom import DerivedSeries, is_corrected
+from monai_cmr_moco.io.writers.derived import DerivedSeries, is_corrected, save
+from monai_cmr_moco.io.writers.dicom import moved_seg
 from monai_cmr_moco.io.writers.guide_points import MARK_FILE, write_guide_points
-from monai_cmr_moco.io.writers.image_file import is_marked
 from monai_cmr_moco.io.writers.matching import find_plane
+from monai_cmr_moco.io.writers.overlap import fits_corrected_stack
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import slice_affines
 from monai_cmr_moco.io.writers.volumes import open_beside, write_moved
@@ -70,6 +73,7 @@ def apply_shifts(table: Path, inputs: Sequence[Path], output: Path, content: Con
             if not any(outcome.moved for outcome in found):
                 raise MocoError(f"{path} lies in none of the planes of {table}; give uncorrected files of that study.")
             outcomes += found
+        copier.finish()
     return outcomes
 
 
@@ -78,8 +82,9 @@ class _Copier:
 
     def __init__(self, table: Path, folder: Path, content: Content | None) -> None:
         self.planes, self.folder, self.content = read_shifts(table), folder, content
-        self.series = DerivedSeries()
+        self.result, self.series = table.parent, DerivedSeries()
         self.names: set[str] = set()
+        self.segs: dict[StudyFile, dict[int, PlaneShift]] = {}
 
     def copy(self, file: StudyFile, others: Sequence[StudyFile]) -> Applied | None:
         """Write ``file`` if it shows any of the planes. None if it is in no format that can be shifted."""
@@ -93,10 +98,14 @@ class _Copier:
     def _volume(self, file: StudyFile) -> Applied:
         volume = open_beside(file, self.planes)
         if not volume.has_position:
-            raise MocoError(f"{file.name} does not say where it lies in the scanner; save it with its images' affine.")
+            raise MocoError(f"{file} does not say where it lies in the scanner; save it with its images' affine.")
         slices = {index: (affine, volume.shape[:2]) for index, affine in enumerate(slice_affines(volume))}
         content = self.content or ("images" if is_label_file(volume) is False else "labels")
-        if found := self._match(file, slices, is_marked(volume)):
+        if found := self._match(file, slices, volume.is_corrected):
+            if content == "labels" and fits_corrected_stack(volume, found, self.result):
+                raise MocoError(
+                    f"{file} was drawn on the corrected stack, as the labels in {self.result} show; it needs no shift."
+                )
             write_moved(volume, found, self.planes, self.folder / file.name, labels=content == "labels")
         return Applied(file.name, content, len(found), len(slices))
 
@@ -112,15 +121,32 @@ class _Copier:
         if header and header.error:
             raise header.error
         if not header or not header.frames:
-            return None
+            return self._seg(file) if header else None
         slices = {
             frame.frame_number: (affine, frame.pose.shape)
             for frame in header.frames
             if (affine := geometry.pose_affine(*frame.pose[:3])) is not None
         }
         if found := self._match(file, slices, is_corrected(file)):
-            self.series.write(file, {number: plane.shift for number, plane in found.items()}, self.folder / file.name)
+            copies, path = self.series.derive(file, found), self.folder / file.name
+            for plane, copy in copies.items():
+                part = f"_{image_name(plane.view)}_{plane.index:02}" if len(copies) > 1 else ""
+                save(copy, path.with_stem(path.stem + part))
         return Applied(file.name, "DICOM", len(found), len(header.frames))
+
+    def _seg(self, file: StudyFile) -> Applied | None:
+        with opened(file, pixels=False) as seg:
+            if seg.get("Modality") != "SEG":
+                return None
+            slices = dict(enumerate(frame_grids(seg)))
+        if found := self._match(file, slices, is_corrected(file)):
+            self.segs[file] = found
+        return Applied(file.name, "DICOM", len(found), len(slices))
+
+    def finish(self) -> None:
+        """Write the segmentations, which refer to the copies of the images."""
+        for file, planes in self.segs.items():
+            save(moved_seg(file, planes, self.series), self.folder / file.name)
 
     def _match(
         self, file: StudyFile, slices: Mapping[_Key, tuple[Floats, tuple[int, int] | None]], has_mark: bool
@@ -129,8 +155,8 @@ class _Copier:
         found = {key: plane for key, grid in slices.items() if (plane := find_plane(*grid, self.planes))}
         corrected = [replace(plane, affine=geometry.translated(plane.affine, plane.shift)) for plane in self.planes]
         if has_mark or any(find_plane(*grid, corrected) for key, grid in slices.items() if key not in found):
-            raise MocoError(f"{file.name} is already corrected; apply shifts to uncorrected files only.")
+            raise MocoError(f"{file} is already corrected; apply shifts to uncorrected files only.")
         if found and file.name.lower() in self.names:
-            raise MocoError(f"Two inputs are called {file.name}; give each its own output folder.")
+            raise MocoError(f"Two inputs are called {file}; give each its own output folder.")
         self.names |= {file.name.lower()} if found else set()
         return found

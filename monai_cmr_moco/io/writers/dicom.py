@@ -1,203 +1,179 @@
-"""Derived DICOM series: the source's files with corrected positions and new UIDs, and their pixel data untouched."""
+"""A result as DICOM: the corrected series, the user's segmentations of them, and ours."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from copy import deepcopy
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Final
 
 import numpy as np
 import pydicom
+from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.valuerep import format_number_as_ds
 
-from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats
+from monai_cmr_moco import __version__
+from monai_cmr_moco.core.labels import MYOCARDIUM
+from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom import DicomCine
-from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.writers.shifts import plane_shifts
+from monai_cmr_moco.io.dicom.seg import SEGMENTS, frame_grids, frame_sources, functional_group, opened
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.writers.derived import DerivedSeries, derived_uid, frame_groups, item, move, rename, save
+from monai_cmr_moco.io.writers.matching import OWN_FILES_TOLERANCE_MM, find_plane
+from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.stacks import slice_suffix
+from monai_cmr_moco.io.writers.user_labels import seg_files
 
-DERIVATION: Final = "cmr-moco: position corrected for breath-hold motion; pixel data unchanged"
-SERIES_NUMBER_OFFSET: Final = 100_000
-
-_DESCRIPTION_SUFFIX = " MOCO"
-_LONG_STRING = 64
-# A signature does not survive a change, and these describe how the source file came to be.
-_STALE = ("DigitalSignaturesSequence", "MACParametersSequence", "InstanceCreatorUID")
-# dciodvfy allows an enhanced file these details of its acquisition only if it is ORIGINAL. The source still has them.
-# fmt: off
-_ONLY_IF_ORIGINAL = (
-    "BulkMotionCompensationTechnique", "BulkMotionSignalSource", "CardiacRRIntervalSpecified", "CoverageOfKSpace",
-    "EchoPlanarPulseSequence", "EchoPulseSequence", "GeometryOfKSpaceTraversal", "IntervalsAcquired",
-    "IntervalsRejected", "MRAcquisitionType", "MultiPlanarExcitation", "MultipleSpinEcho", "NumberOfKSpaceTrajectories",
-    "OversamplingPhase", "PhaseContrast", "PulseSequenceName", "RectilinearPhaseEncodeReordering", "SaturationRecovery",
-    "SegmentedKSpaceTraversal", "SpectrallySelectedSuppression", "SteadyStatePulseSequence", "TimeOfFlightContrast",
+_FIRST_SEG_SERIES: Final = 90_001
+_IDENTITY: Final = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
-# fmt: on
-
-FrameShifts = Mapping[int | None, Floats]
-"""The shifts in RAS mm of a file's frames, by their number from 1. None stands for a classic file's only frame."""
+_UIDS: Final = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
+_COPIED: Final = ("SpecificCharacterSet", "StudyInstanceUID", "FrameOfReferenceUID", "IssuerOfPatientID")
+_GEOMETRY_GROUPS: Final = ("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence")
+_GEOMETRY: Final = (
+    "Rows",
+    "Columns",
+    "ImagePositionPatient",
+    "ImageOrientationPatient",
+    "PixelSpacing",
+    "SliceThickness",
+)
 
 
 def write_dicom(result: Result, folder: Path) -> None:
-    """Write the DICOM files of the study's planes, as ``sa_00/0001.dcm`` and so on. Other planes have none."""
-    study = result.study
-    paths: dict[StudyFile, Path] = {}
-    shifts: dict[StudyFile, dict[int | None, Floats]] = defaultdict(dict)
-    for plane, moved in zip(study.planes, plane_shifts(result), strict=True):
-        if isinstance(plane.cine, DicomCine):
-            stem = image_name(plane.view) + slice_suffix(plane.index, len(study.of_view(plane.view)))
-            for number, frame in enumerate(plane.cine.frames, start=1):
-                paths.setdefault(frame.file, folder / stem / f"{number:04}.dcm")
-                shifts[frame.file][frame.frame_number] = moved.shift
-    writer = DerivedSeries()
-    for file, path in paths.items():
-        writer.write(file, shifts[file], path)
+    """Write the DICOM files of the study's planes as ``sa_00/0001.dcm`` and so on, and the user's SEG files."""
+    planes, series = plane_shifts(result), DerivedSeries()
+    paths: dict[StudyFile, dict[PlaneShift, Path]] = defaultdict(dict)
+    shown: dict[StudyFile, dict[int | None, PlaneShift]] = defaultdict(dict)
+    for plane, cine in _dicom_cines(planes):
+        for number, frame in enumerate(cine.frames, start=1):
+            paths[frame.file].setdefault(plane, _path(result, plane, folder, number))
+            shown[frame.file][frame.frame_number] = plane
+    for file in paths:
+        for plane, copy in series.derive(file, shown[file]).items():
+            save(copy, paths[file][plane])
+    for number, file in enumerate(seg_files(result.study), start=1):
+        with opened(file, pixels=False) as seg:
+            found = [find_plane(*grid, planes, OWN_FILES_TOLERANCE_MM) for grid in frame_grids(seg)]
+        if moving := {frame: plane for frame, plane in enumerate(found) if plane}:
+            save(moved_seg(file, moving, series), folder / "labels" / f"{number:04}.dcm")
 
 
-def is_corrected(file: StudyFile) -> bool:
-    """Whether ``DerivedSeries`` wrote this DICOM file."""
-    with decoding(file), file.open() as stream:
-        dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=True, specific_tags=["DerivationDescription"])
-        return dataset.get("DerivationDescription") == DERIVATION
+def moved_seg(file: StudyFile, planes: Mapping[int, PlaneShift], series: DerivedSeries) -> Dataset:
+    """A SEG with its frames moved with their ``planes``, by frame from 0, and referring to the corrected images."""
+    with opened(file) as seg:
+        series_of = {
+            instance.ReferencedSOPInstanceUID: referenced.SeriesInstanceUID
+            for referenced in seg.get("ReferencedSeriesSequence", [])
+            for instance in referenced.get("ReferencedInstanceSequence", [])
+        }
+        instances: dict[str, dict[str, str]] = defaultdict(dict)
+        for frame, groups in enumerate(frame_groups(seg, "PlanePositionSequence", "DerivationImageSequence")):
+            if plane := planes.get(frame):
+                move(groups.PlanePositionSequence[0], plane.shift)
+                functional_group(seg, frame, "PixelMeasuresSequence").pop("SpacingBetweenSlices", None)
+            for source in frame_sources(seg, frame):
+                own_series = series_of.get(source.ReferencedSOPInstanceUID)
+                if plane and _refer_to_copy(source, plane, series) and own_series:
+                    own_series = derived_uid(own_series, plane)
+                if own_series:
+                    instances[own_series][source.ReferencedSOPInstanceUID] = source.ReferencedSOPClassUID
+        if instances:
+            seg.pop("SourceImageSequence", None)
+            seg.ReferencedSeriesSequence = [_referenced_series(*entry) for entry in instances.items()]
+        if seg.get("DimensionOrganizationType") == "3D":  # which promises even steps
+            del seg.DimensionOrganizationType
+        rename(seg, seg.get("SeriesInstanceUID"), list(dict.fromkeys(planes.values())))
+        return seg
 
 
-class DerivedSeries:
-    """Writes corrected copies of DICOM files. Copies from one series share one new series."""
+def write_seg(result: Result, folder: Path, all_frames: bool = False) -> None:
+    """Write our labels as DICOM SEG: a file for each labelled image that ``write_dicom`` writes, under its name.
 
-    def __init__(self) -> None:
-        self._new_uids: dict[str, uid.UID] = defaultdict(_new_uid)
-
-    def write(self, file: StudyFile, shifts: FrameShifts, path: Path) -> None:
-        """Write ``file`` to ``path``. Frames without a shift stay where they are."""
-        # pydicom's warnings about a source's invalid values quote them, and they may be identifiers.
-        with pydicom.config.disable_value_validation():
-            with decoding(file), file.open() as stream:
-                dataset = pydicom.dcmread(stream, force=True)
-                if _is_enhanced(dataset):
-                    _derive_enhanced(dataset, {number or 1: shift for number, shift in shifts.items()})
-                else:
-                    _derive_classic(dataset, next(iter(shifts.values())))
-                self._rename(dataset)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            dataset.save_as(path, enforce_file_format=True)
-
-    def _rename(self, dataset: Dataset) -> None:
-        dataset.SOPInstanceUID = _new_uid()
-        dataset.SeriesInstanceUID = self._new_uids[f"{dataset.get('SeriesInstanceUID')} {dataset.get('SeriesNumber')}"]
-        for keyword in ("ConcatenationUID", "SOPInstanceUIDOfConcatenationSource"):
-            if keyword in dataset:
-                dataset[keyword].value = self._new_uids[dataset[keyword].value]
-        dataset.SeriesNumber = (int(dataset.get("SeriesNumber") or 0) + SERIES_NUMBER_OFFSET) % 2**31
-        description = str(dataset.get("SeriesDescription") or "")[: _LONG_STRING - len(_DESCRIPTION_SUFFIX)]
-        dataset.SeriesDescription = (description + _DESCRIPTION_SUFFIX).strip()
-        dataset.DerivationDescription = DERIVATION
-        for keyword in _STALE:
-            dataset.pop(keyword, None)
-        dataset.SOPClassUID = dataset.get("SOPClassUID") or uid.MRImageStorage
-        # Saving fills in the rest from the data set. The preamble is free text, or offsets that no longer hold.
-        syntax = dataset.file_meta.get("TransferSyntaxUID") or _syntax_of(dataset)
-        dataset.file_meta = pydicom.FileMetaDataset()
-        dataset.file_meta.TransferSyntaxUID = syntax
-        dataset.preamble = None
+    Args:
+        result: The corrected study.
+        folder: Where the files go.
+        all_frames: Write ``result.cines`` rather than end-diastole.
+    """
+    planes = plane_shifts(result)
+    sections = result.cines if all_frames and result.cines else result.diastolic_sections
+    for plane, cine in _dicom_cines(planes):
+        labels = sections[planes.index(plane)].labels.numpy(force=True)
+        first = matching_frame(result.end_diastole, result.study.frame_count, plane.frame_count)
+        phases = cine.phases if len(labels) == plane.frame_count else [cine.phases[first]]
+        series, copies, series_uid = DerivedSeries(), {}, uid.generate_uid(prefix=None)
+        for phase, image in dict(zip(phases, labels, strict=True)).items():
+            frame = cine.frames[phase]
+            if image.any():
+                if frame.file not in copies:
+                    own = {other.frame_number: plane for other in cine.frames if other.file == frame.file}
+                    copies = {frame.file: series.derive(frame.file, own)[plane]}
+                number = series.frame_numbers.get((frame.instance_uid, frame.frame_number or 1))
+                with pydicom.config.disable_value_validation():
+                    seg = _segmentation(copies[frame.file], number, image.T, is_users=plane.labels is not None)
+                seg.SeriesInstanceUID, seg.SeriesNumber = series_uid, _FIRST_SEG_SERIES + planes.index(plane)
+                seg.SeriesDescription, seg.InstanceNumber = f"{plane.name} labels MOCO", phase + 1
+                save(seg, _path(result, plane, folder, phase + 1))
 
 
-def _is_enhanced(dataset: Dataset) -> bool:
-    # Some converters leave empty functional groups in classic files.
-    sequences = (dataset.get(f"{kind}FunctionalGroupsSequence") for kind in ("Shared", "PerFrame"))
-    return any("PlanePositionSequence" in groups[0] for groups in sequences if groups)
+def _segmentation(image: Dataset, frame_number: int | None, labels: NDArray, is_users: bool) -> Dataset:
+    """The ``labels`` (rows, columns) of a classic ``image``, or of an enhanced one's frame."""
+    import highdicom  # slow to import, and seldom needed
+    from highdicom.sr import CodedConcept
+
+    def describe(value: int) -> highdicom.seg.SegmentDescription:
+        name, code, meaning = SEGMENTS[value]
+        category, kind = CodedConcept("91723000", "SCT", "Anatomical Structure"), CodedConcept(code, "SCT", meaning)
+        family = CodedConcept("123110", "DCM", "Artificial Intelligence")
+        algorithm = highdicom.AlgorithmIdentificationSequence("cmr-moco", family, __version__)
+        return highdicom.seg.SegmentDescription(
+            value, name, category, kind, "SEMIAUTOMATIC" if is_users else "AUTOMATIC", algorithm
+        )
+
+    # highdicom is shown a plain image: it refuses several frames in one place, and its warnings quote identifiers.
+    source = item(**dict.fromkeys(_IDENTITY), **dict.fromkeys(_UIDS, uid.MRImageStorage), Modality="MR")
+    groups = [functional_group(image, frame_number - 1, name) for name in _GEOMETRY_GROUPS] if frame_number else []
+    for keyword in _GEOMETRY:
+        setattr(source, keyword, next(filter(None, (holder.get(keyword) for holder in (*groups, image))), 1))
+    descriptions = [describe(value) for value in SEGMENTS if value <= max(labels.max(), MYOCARDIUM)]
+    identity = (uid.generate_uid(prefix=None), 1, uid.generate_uid(prefix=None), 1)
+    equipment = ("monai_cmr_moco", "cmr-moco", __version__, "none")
+    pixels = np.ascontiguousarray(labels[None])
+    seg = highdicom.seg.Segmentation([source], pixels, "BINARY", descriptions, *identity, *equipment)
+    seg.FrameOfReferenceUID = derived_uid(image.get("StudyInstanceUID"))
+    seg.update({keyword: image.get(keyword) for keyword in (*_IDENTITY, *_COPIED) if image.get(keyword)})
+    seg.ReferencedSeriesSequence[0].SeriesInstanceUID = image.SeriesInstanceUID
+    frames = [reference for frame in range(seg.NumberOfFrames) for reference in frame_sources(seg, frame)]
+    for reference in (*frames, *seg.SourceImageSequence, *seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence):
+        reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = image.SOPClassUID, image.SOPInstanceUID
+    for reference in frames if frame_number else ():
+        reference.ReferencedFrameNumber = frame_number
+    seg.DerivationDescription = "cmr-moco: labels of a corrected image"
+    return seg
 
 
-def _derive_classic(dataset: Dataset, shift: Floats) -> None:
-    dataset.ImageType = ["DERIVED", "SECONDARY", *(_values(dataset, "ImageType")[2:] or ["OTHER"])]
-    dataset.SourceImageSequence = [_source_image(dataset, None)]
-    before = np.array(dataset.ImagePositionPatient, dtype=float)
-    _move(dataset, shift)
-    if dataset.get("SliceLocation") is not None:
-        # Its origin and sign are the vendor's choice, so it is kept only where it is plainly the distance to the plane.
-        normal = np.cross(*np.array(dataset.ImageOrientationPatient, dtype=float).reshape(2, 3))
-        location, distance = float(dataset.SliceLocation), before @ normal
-        if abs(abs(location) - abs(distance)) < 0.01 < abs(distance):
-            moved = np.array(dataset.ImagePositionPatient, dtype=float) @ normal
-            dataset.SliceLocation = _decimal_string(np.sign(location * distance) * moved)
-        else:
-            del dataset.SliceLocation
+def _refer_to_copy(source: Dataset, plane: PlaneShift, series: DerivedSeries) -> bool:
+    """Point a reference at the image's corrected copy, unless it is a frame whose place in the copy is not known."""
+    if numbers := np.ravel(source.get("ReferencedFrameNumber") or []).tolist():
+        numbers = [series.frame_numbers.get((source.ReferencedSOPInstanceUID, int(number))) for number in numbers]
+        if None in numbers:
+            return False
+        source.ReferencedFrameNumber = numbers
+    source.ReferencedSOPInstanceUID = derived_uid(source.ReferencedSOPInstanceUID, plane)
+    return True
 
 
-def _derive_enhanced(dataset: Dataset, shifts: Mapping[int, Floats]) -> None:
-    if dataset.get("ImagePositionPatient") and 1 in shifts:  # Not standard here, but older viewers rely on it.
-        _move(dataset, shifts[1])
-    shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-    shared_position = shared.pop("PlanePositionSequence", None)
-    shared.pop("DerivationImageSequence", None)
-    for number, groups in enumerate(dataset.PerFrameFunctionalGroupsSequence, start=1):
-        if shared_position and "PlanePositionSequence" not in groups:
-            groups.add(deepcopy(shared_position))
-        if number in shifts:
-            _move(groups.PlanePositionSequence[0], shifts[number])
-        groups.DerivationImageSequence = [
-            _item(
-                DerivationCodeSequence=[_code("MOCO", "99CMRMOCO", "Breath-hold motion correction")],
-                SourceImageSequence=[_source_image(dataset, number)],
-            )
-        ]
-    dataset.ImageType = ["DERIVED", *_values(dataset, "ImageType")[1:]]
-    for keyword in _ONLY_IF_ORIGINAL:
-        dataset.pop(keyword, None)
-    for groups in (shared, *dataset.PerFrameFunctionalGroupsSequence):
-        for kind in groups.get("MRImageFrameTypeSequence") or []:
-            kind.FrameType = ["DERIVED", *_values(kind, "FrameType")[1:]]
-    series = _item(SeriesInstanceUID=dataset.get("SeriesInstanceUID"), ReferencedSOPSequence=[_reference(dataset)])
-    study = _item(StudyInstanceUID=dataset.get("StudyInstanceUID"), ReferencedSeriesSequence=[series])
-    dataset.SourceImageEvidenceSequence = [study]
+def _referenced_series(series_uid: str, classes: Mapping[str, str]) -> Dataset:
+    instances = [item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=own) for own, kind in classes.items()]
+    return item(SeriesInstanceUID=series_uid, ReferencedInstanceSequence=instances)
 
 
-def _move(holder: Dataset, shift: Floats) -> None:
-    position = np.array(holder.ImagePositionPatient, dtype=float) + LPS_TO_RAS[:3, :3] @ shift
-    holder.ImagePositionPatient = [_decimal_string(value) for value in position]
+def _dicom_cines(planes: Sequence[PlaneShift]) -> Iterator[tuple[PlaneShift, DicomCine]]:
+    return ((plane, plane.cine) for plane in planes if isinstance(plane.cine, DicomCine))
 
 
-def _decimal_string(value: float) -> str:
-    return format_number_as_ds(round(float(value), 6))
-
-
-def _source_image(dataset: Dataset, frame_number: int | None) -> Dataset:
-    item = _reference(dataset)
-    item.PurposeOfReferenceCodeSequence = [_code("121322", "DCM", "Source image for image processing operation")]
-    if frame_number:
-        item.ReferencedFrameNumber = frame_number
-    return item
-
-
-def _reference(dataset: Dataset) -> Dataset:
-    return _item(
-        ReferencedSOPClassUID=dataset.get("SOPClassUID"), ReferencedSOPInstanceUID=dataset.get("SOPInstanceUID")
-    )
-
-
-def _code(value: str, scheme: str, meaning: str) -> Dataset:
-    return _item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
-
-
-def _item(**attributes: object) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
-
-
-def _values(dataset: Dataset, keyword: str) -> list[str]:
-    value = dataset.get(keyword) or []
-    return [value] if isinstance(value, str) else list(value)
-
-
-def _syntax_of(dataset: Dataset) -> uid.UID:
-    """The transfer syntax of a data set that came without a file header."""
-    is_implicit, _ = dataset.original_encoding
-    return uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
-
-
-def _new_uid() -> uid.UID:
-    return uid.generate_uid(prefix=None)
+def _path(result: Result, plane: PlaneShift, folder: Path, number: int) -> Path:
+    suffix = slice_suffix(plane.index, len(result.study.of_view(plane.view)))
+    return folder / f"{image_name(plane.view)}{suffix}" / f"{number:04}.dcm"

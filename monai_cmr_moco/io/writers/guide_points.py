@@ -1,6 +1,7 @@
 """biv-me's guide-point files, written back with every position shifted and everything else as it was."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Final
@@ -17,10 +18,10 @@ from monai_cmr_moco.io.writers.shifts import PlaneShift
 MARK_FILE: Final = "cmr-moco-corrected.txt"
 """These files have no header in which to say that they are corrected, so this file beside them says it."""
 
-_NUMBER = rb"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
-_POSITION = rb'([ \t"]+)'.join([_NUMBER] * 3)
-_POINT = re.compile(rb'((?:^|(?<=\r))(?:\xef\xbb\xbf)?[ \t"]*)' + _POSITION, re.MULTILINE)
-_SLICE = re.compile(rb'((?:frame|slice)ID:?[ \t"]*(?P<id>\d+)[^\r\n]*?ImagePositionPatient[ \t"]+)' + _POSITION, re.I)
+_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+_POSITION = r'([ \t"]+)'.join([_NUMBER] * 3)
+_POINT = re.compile(r'((?:^|(?<=\r))(?:\xef\xbb\xbf|\ufeff)?[ \t"]*)' + _POSITION, re.MULTILINE)
+_SLICE = re.compile(r'((?:frame|slice)ID:?[ \t"]*(?P<id>\d+)[^\r\n]*?ImagePositionPatient[ \t"]+)' + _POSITION, re.I)
 
 
 def planes_of_slices(info: StudyFile, planes: Sequence[PlaneShift], tolerance_mm: float) -> dict[int, PlaneShift]:
@@ -35,17 +36,21 @@ def write_guide_points(files: Sequence[StudyFile], shifts: Mapping[int, PlaneShi
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
         moved = _moved_slices if is_slice_info(file.basename) else _moved_points
-        (folder / file.basename).write_bytes(moved(file, in_lps))
+        with decoding(file), file.open() as stream:
+            content = stream.read()
+        # Latin-1 keeps every byte of any encoding in which numbers are ASCII.
+        encoding = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}.get(content[:2], "latin-1")
+        (folder / file.basename).write_bytes(moved(file, content.decode(encoding, "replace"), in_lps).encode(encoding))
     note = 'These guide points are corrected for breath-hold motion. In biv-me, set shifting = "none".\n'
     (folder / MARK_FILE).write_text(note, encoding="utf-8")
 
 
-def _moved_slices(file: StudyFile, shifts: Mapping[int, Floats]) -> bytes:
-    return _SLICE.sub(lambda match: _moved(match, shifts.get(int(match["id"]))), _content(file))
+def _moved_slices(_: StudyFile, content: str, shifts: Mapping[int, Floats]) -> str:
+    return _SLICE.sub(lambda match: _moved(match, shifts.get(int(match["id"]))), content)
 
 
-def _moved_points(file: StudyFile, shifts: Mapping[int, Floats]) -> bytes:
-    points, content = read_points(file), _content(file)
+def _moved_points(file: StudyFile, content: str, shifts: Mapping[int, Floats]) -> str:
+    points = read_points(file)
     leading = np.array([match[1::2] for match in _POINT.findall(content)], dtype=float).reshape(-1, 3)
     if not np.array_equal(leading @ LPS_TO_RAS[:3, :3], points.positions):
         raise StudyError(f"{file.name} does not have x, y and z as its first three columns.", "unsupported file")
@@ -53,14 +58,9 @@ def _moved_points(file: StudyFile, shifts: Mapping[int, Floats]) -> bytes:
     return _POINT.sub(lambda match: _moved(match, shifts.get(next(slice_ids))), content)
 
 
-def _moved(match: re.Match[bytes], shift: Floats | None) -> bytes:
+def _moved(match: re.Match[str], shift: Floats | None) -> str:
     if shift is None or not shift.any():
         return match[0]
     position = list(match.groups()[-5:])
-    position[::2] = (b"%.5f" % (float(value) + step) for value, step in zip(position[::2], shift.tolist(), strict=True))
-    return match[1] + b"".join(position)
-
-
-def _content(file: StudyFile) -> bytes:
-    with decoding(file), file.open() as stream:
-        return stream.read()
+    position[::2] = (f"{float(value) + step:.5f}" for value, step in zip(position[::2], shift.tolist(), strict=True))
+    return match[1] + "".join(position)

@@ -1,12 +1,10 @@
 """Image files written from a fresh header, so that no text or extension of a source file is carried over."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import Final
 
 import nibabel as nib
 import numpy as np
@@ -15,9 +13,8 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats
-from monai_cmr_moco.io.volumes import Volume
-
-CORRECTED_MARK: Final = "cmr-moco corrected"
+from monai_cmr_moco.io.volumes import CORRECTED_MARK, Volume
+from monai_cmr_moco.io.writers.nrrd import Fields, write_nrrd
 
 
 @dataclass(frozen=True)
@@ -29,12 +26,14 @@ class Encoding:
         scaling: The slope and intercept that turn stored values into true ones.
         axes: For each of X, Y and Z, the file's own axis.
         time_step: The source's ``Layout.time_step``, kept since many tools read the step without its unit.
+        nrrd: The source's header, if both it and the copy are NRRD files.
     """
 
     dtype: np.dtype
     scaling: tuple[float, float] = (1.0, 0.0)
     axes: tuple[int, ...] = (0, 1, 2)
     time_step: tuple[float, int] | None = field(default=None, compare=False)
+    nrrd: Fields | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, volume: Volume) -> "Encoding":
@@ -74,44 +73,28 @@ class ImageHeader:
     frame_interval_ms: float | None = None
     corrected: bool = True
 
-
-def is_marked(volume: Volume) -> bool:
-    """Whether a file's header says that it is corrected."""
-    return volume.description.startswith(CORRECTED_MARK)
+    @property
+    def description(self) -> str:
+        return CORRECTED_MARK if self.corrected else ""
 
 
 def write_image(path: Path, header: ImageHeader, blocks: Iterable[NDArray]) -> None:
     """Write ``blocks`` of frames (frames, X, Y, Z) as a NIfTI, NRRD or MetaImage file, as its name says."""
-    with image_writer(path, header) as append:
-        for block in blocks:
-            append(block)
-
-
-@contextmanager
-def image_writer(path: Path, header: ImageHeader) -> Iterator[Callable[[NDArray], None]]:
-    """A function that appends frames (frames, X, Y, Z) to a NIfTI, NRRD or MetaImage file, as its name says."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not _is_nifti(path.name):
-        blocks: list[NDArray] = []
-        yield lambda block: blocks.append(header.encoding.stored(block))
-        _write_with_itk(path, header, np.concatenate(blocks))
-        return
-    # Each block is compressed in the background while the caller reads and shifts the next.
-    with _open(path) as file, ThreadPoolExecutor(1) as background:
-        writing = background.submit(file.write, _nifti_header(header))
-
-        def append(block: NDArray) -> None:
-            nonlocal writing
-            content = header.encoding.stored(block).data.cast("B")
+    stored = map(header.encoding.stored, blocks)
+    if header.encoding.nrrd:
+        affine = header.encoding.in_file_order(header.affine)
+        write_nrrd(path, np.concatenate(list(stored)), affine, header.encoding.nrrd, header.description)
+    elif not path.name.lower().endswith((".nii", ".nii.gz")):
+        _write_with_itk(path, header, np.concatenate(list(stored)))
+    else:
+        # Each block is compressed in the background while the next is read and shifted.
+        with _open(path) as file, ThreadPoolExecutor(1) as background:
+            writing = background.submit(file.write, _nifti_header(header))
+            for block in stored:
+                writing.result()
+                writing = background.submit(file.write, block.data.cast("B"))
             writing.result()
-            writing = background.submit(file.write, content)
-
-        yield append
-        writing.result()
-
-
-def _is_nifti(name: str) -> bool:
-    return name.lower().endswith((".nii", ".nii.gz"))
 
 
 def _open(path: Path) -> BufferedIOBase:
@@ -135,7 +118,7 @@ def _nifti_header(header: ImageHeader) -> bytes:
     elif header.frame_interval_ms and frame_count > 1:
         nifti.set_xyzt_units("mm", "sec")
         nifti["pixdim"][4] = header.frame_interval_ms / 1000
-    nifti["descrip"] = CORRECTED_MARK if header.corrected else ""
+    nifti["descrip"] = header.description
     packed = BytesIO()
     nifti.write_to(packed)
     return packed.getvalue()
@@ -162,5 +145,5 @@ def _write_with_itk(path: Path, header: ImageHeader, stored: NDArray) -> None:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((axes / spacing).ravel().tolist())
     image.SetOrigin([*affine[:3, 3], 0.0][:count])
-    image.SetMetaData("description", CORRECTED_MARK if header.corrected else "")
+    image.SetMetaData("description", header.description)
     SimpleITK.WriteImage(image, path, useCompression=True)

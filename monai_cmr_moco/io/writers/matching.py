@@ -7,9 +7,12 @@ import numpy as np
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift
 
 TOLERANCE_MM: Final = 0.1
+OWN_FILES_TOLERANCE_MM: Final = 1.0
+"""For the files of the study itself, which need not be told from corrected copies, and which other tools round."""
 
 
 def find_plane(
@@ -24,11 +27,16 @@ def find_plane(
     return planes[int(np.argmin(misses))] if min(misses) <= tolerance_mm else None
 
 
+def has_field_of_view(affine: Floats, shape: tuple[int, int], plane: Plane) -> bool:
+    """Whether an image has the plane's numbers of pixels and their spacings."""
+    return np.allclose(_field_of_view(affine, shape), _field_of_view(plane.affine, plane.shape), rtol=1e-3)
+
+
 def _miss_mm(affine: Floats, shape: tuple[int, int] | None, plane: PlaneShift) -> float:
     if not geometry.are_parallel(affine, plane.affine):
         return np.inf
     centre = _centre(plane.affine, plane.shape)
-    if shape and np.allclose(_field_of_view(affine, shape), _field_of_view(plane.affine, plane.shape), rtol=1e-3):
+    if shape and has_field_of_view(affine, shape, plane):
         return float(np.linalg.norm(centre - _centre(affine, shape)))
     return float(abs((centre - affine[:3, 3]) @ geometry.plane_normal(affine)))
 

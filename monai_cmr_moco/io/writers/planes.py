@@ -9,11 +9,11 @@ from monai_cmr_moco.core.placement import Placement
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volumes import VolumeCine
-from monai_cmr_moco.io.writers.image_file import Encoding
 from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, slice_suffix
-from monai_cmr_moco.io.writers.user_labels import label_volumes, write_user_guide_points
+from monai_cmr_moco.io.writers.user_labels import movable_volumes, write_user_guide_points
 from monai_cmr_moco.io.writers.views import write_images, write_sections
+from monai_cmr_moco.io.writers.volumes import copy_encoding
 
 
 def write_planes(result: Result, folder: Path) -> None:
@@ -28,9 +28,12 @@ def write_planes(result: Result, folder: Path) -> None:
     write_images(stacks, folder)
     sections = dict(zip(planes, result.diastolic_sections, strict=True))
     write_sections(result.study, stacks, sections, folder, right_ventricle=result.ventricle is not None)
-    for volume, found, name in label_volumes(result):
+    for volume, found, name in movable_volumes(result, result.study.label_files):
         for index, plane in found.items():
             stack = alone(plane, geometry.slice_affine(volume.affine, index))
-            path = folder / name.parent / f"{volume_stem(name.name)}{stack.suffix * (volume.shape[2] > 1)}.nii.gz"
-            stack.write(path, {0: VolumeCine(volume, index)}, replace(Encoding.of(volume), axes=(0, 1, 2)), labels=True)
+            encoding = replace(copy_encoding(volume, added=(0, 0, -index)), axes=(0, 1, 2))
+            stem = volume_stem(name.name).removesuffix(".seg").removesuffix(".seq")
+            ending = name.name.removeprefix(stem) if encoding.nrrd else ".nii.gz"
+            path = folder / name.parent / f"{stem}{stack.suffix * (volume.shape[2] > 1)}{ending}"
+            stack.write(path, {0: VolumeCine(volume, index)}, encoding, labels=True)
     write_user_guide_points(result, folder)

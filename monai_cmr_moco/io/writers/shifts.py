@@ -41,13 +41,14 @@ class PlaneShift(Plane):
 
     shift: Floats
 
+    @classmethod
+    def of(cls, plane: Plane, shift: Floats) -> "PlaneShift":
+        return cls(**{field.name: getattr(plane, field.name) for field in fields(Plane)}, shift=shift)
+
 
 def plane_shifts(result: Result) -> list[PlaneShift]:
     """The study's planes with their shifts."""
-    return [
-        PlaneShift(**{field.name: getattr(plane, field.name) for field in fields(Plane)}, shift=shift)
-        for plane, shift in zip(result.study.planes, result.correction.shifts.cpu().numpy(), strict=True)
-    ]
+    return list(map(PlaneShift.of, result.study.planes, result.correction.shifts.cpu().numpy()))
 
 
 def standard_errors(result: Result) -> Floats:

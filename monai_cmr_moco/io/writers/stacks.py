@@ -54,10 +54,8 @@ class Stack:
         view = [plane for plane in study if plane.view == own[0].view]
         together = view if is_one_stack(view) else own
         carried = shift_of_grid(own[0].view, [plane.shift for plane in together], len(affines) * len(together) > 1)
-        grid = geometry.upright_stack(affines)
-        assert grid is not None
         shifts = [planes[index].shift if index in planes else np.zeros(3) for index in range(len(affines))]
-        return cls(planes, Placement.onto(geometry.translated(grid, carried), affines, shifts), volume, suffix)
+        return cls(planes, Placement.upright(affines, shifts, carried), volume, suffix)
 
     @property
     def first(self) -> Plane:
@@ -122,6 +120,7 @@ def group_into_files(
     loose = []
     for plane in planes:
         source = plane.cine or plane.labels
+        source = None if isinstance(source, LabelCine) and (source.window or not source.is_in_file) else source
         if isinstance(source, VolumeCine | LabelCine) and (source.volume.shape[2] > 1 or len(planes) == 1):
             by_volume.setdefault(source.volume, {})[source.index] = plane
         else:
@@ -144,8 +143,3 @@ def slice_affines(volume: Volume) -> list[Floats]:
 
 def slice_cines(volume: Volume) -> dict[int, Cine]:
     return {index: VolumeCine(volume, index) for index in range(volume.shape[2])}
-
-
-def stacks_of(planes: Sequence[Plane], _: object) -> Sequence[object]:
-    """Going: use ``group_into_files``."""
-    return group_into_files(planes)

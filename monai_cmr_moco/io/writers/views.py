@@ -21,16 +21,21 @@ from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import image_name, label_name
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volumes import VolumeCine
-from monai_cmr_moco.io.writers.image_file import Encoding, is_marked
+from monai_cmr_moco.io.writers.image_file import Encoding
 from monai_cmr_moco.io.writers.shifts import plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, group_into_files, slice_cines
+from monai_cmr_moco.io.writers.user_labels import write_user_volumes
 
 RIGHT_VENTRICLE_NAME: Final = "rv_sa"
 
 
 def write_cines(result: Result, folder: Path) -> None:
-    """Write ``sa.nii.gz``, ``la_2ch.nii.gz`` and so on, corrected, with all frames and in the source's data type."""
+    """Write ``sa.nii.gz``, ``la_2ch.nii.gz`` and so on, corrected, with all frames and in the source's data type.
+
+    The user's images of single phases are written too, under their own names.
+    """
     write_images(corrected_stacks(plane_shifts(result)), folder)
+    write_user_volumes(result, result.study.image_files, folder, labels=False)
 
 
 def write_labels(result: Result, folder: Path, all_frames: bool = False, right_ventricle: bool | None = None) -> None:
@@ -42,11 +47,6 @@ def write_labels(result: Result, folder: Path, all_frames: bool = False, right_v
         all_frames: Write ``result.cines`` rather than end-diastole.
         right_ventricle: Whether to write ``rv_sa.nii.gz`` too. By default, if the result has a fitted ventricle.
     """
-    if not isinstance(folder, Path):  # going: the earlier order of arguments
-        cines = [
-            replace(each, labels=torch.tensor(labels)) for each, labels in zip(result.sections, folder, strict=True)
-        ]
-        result, folder, all_frames = replace(result, cines=cines), all_frames, True
     planes, sections = plane_shifts(result), result.cines if all_frames and result.cines else result.diastolic_sections
     with_right = result.ventricle is not None if right_ventricle is None else right_ventricle
     write_sections(result.study, corrected_stacks(planes), dict(zip(planes, sections, strict=True)), folder, with_right)
@@ -77,7 +77,7 @@ def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path,
         cines = {index: ArrayCine(by_plane[plane]) for index, plane in members.items()}
         paths.append(folder / f"{stem}{suffix}.nii.gz")
         # What is made from a corrected file needs no shift either.
-        corrected = volume is not None and is_marked(volume)
+        corrected = volume is not None and volume.is_corrected
         stack.write(paths[-1], cines, _own_encoding(stack, pixels[0].dtype), labels=True, corrected=corrected)
     return paths
 
