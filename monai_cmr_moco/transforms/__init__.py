@@ -1,17 +1,20 @@
 """The steps of the correction as MONAI transforms, each in an array form and a dictionary form ending in ``d``.
 
 Example:
-    >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])  # doctest: +SKIP
-    >>> corrected = pipeline({"study": "patient_01"})  # doctest: +SKIP
+    >>> from monai.transforms import Compose
+    >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])
+    >>> pipeline({"study": "patient_01"})["shifts"]["view"][-1]
+    '4ch'
 """
 
-from monai_cmr_moco.transforms.align import JointAlign, JointAlignd, MultiplanarAlign, MultiplanarAlignd, Shifts
+from monai_cmr_moco.transforms.align import JointAlign, JointAlignd, MultiplanarAlign, MultiplanarAlignd
 from monai_cmr_moco.transforms.apply import ApplyShifts, ApplyShiftsd
 from monai_cmr_moco.transforms.intersection import PlaneIntersection, PlaneIntersectiond
 from monai_cmr_moco.transforms.load import LoadStudy, LoadStudyd
 from monai_cmr_moco.transforms.motion import RandBreathHold, RandBreathHoldd
 from monai_cmr_moco.transforms.pad import ZeroPad, ZeroPadd
 from monai_cmr_moco.transforms.segment import SegmentLV, SegmentLVd
+from monai_cmr_moco.transforms.shifts import Shifts
 
 __all__ = [
     "ApplyShifts",

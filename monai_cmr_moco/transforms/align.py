@@ -1,45 +1,23 @@
 """Finding each plane's shift from a study's labels."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar
 
-import torch
 from monai.config import KeysCollection
 from monai.transforms import Transform
 from monai.utils import TransformBackends
 from torch import Tensor
 
-from monai_cmr_moco.alignment import Method, align
+from monai_cmr_moco.alignment import align
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.options import Method
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.views import View, plane_name
-from monai_cmr_moco.transforms.channels import Frames, is_one_hot, label_map, pick_frames, ventricle_labels
-from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform, views_of
-from monai_cmr_moco.transforms.planes import Slices, name_inputs
-
-
-class Shifts(TypedDict):
-    """The columns of ``shifts.csv``, with a row for each plane. Tensors are on the labels' device.
-
-    Attributes:
-        view: Each plane's view.
-        slice: (planes,) its slice number within its view, as loaded.
-        shift: (planes, 3) the translation to add to its position, in RAS mm.
-        status: ``"aligned"``, ``"no_ventricle"`` or ``"no_crossing"``.
-        covariance: (planes, 3, 3) in mm², or NaN where the method gives none.
-        position: (planes, 3) its centre before the shift, in RAS mm.
-        normal: (planes, 3) its unit normal.
-        review: Why the result should not be trusted; empty if it can be.
-    """
-
-    view: list[View]
-    slice: Tensor
-    shift: Tensor
-    status: list[str]
-    covariance: Tensor
-    position: Tensor
-    normal: Tensor
-    review: str
+from monai_cmr_moco.core.views import View
+from monai_cmr_moco.transforms.channels import Frames, LabelValues, is_one_hot
+from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
+from monai_cmr_moco.transforms.metadata import unpack_notices
+from monai_cmr_moco.transforms.planes import name_inputs, rows_of, study_slices, usual_frame_count
+from monai_cmr_moco.transforms.shifts import Shifts, shifts_table
 
 
 class _Align(Transform):
@@ -54,12 +32,9 @@ class _Align(Transform):
         myocardium: int | None = None,
         in_plane_only: bool = False,
     ) -> None:
-        if (blood_pool is None) != (myocardium is None) or (blood_pool is not None and blood_pool == myocardium):
-            raise MocoError("Give both blood_pool= and myocardium=, as two different classes, or neither.")
         self.views = views
         self.frames = frames
-        self.blood_pool = blood_pool
-        self.myocardium = myocardium
+        self.values = LabelValues(blood_pool, myocardium)
         self.in_plane_only = in_plane_only
 
     def __call__(self, labels: Sequence[Tensor]) -> Shifts:
@@ -67,44 +42,16 @@ class _Align(Transform):
 
     def find_shifts(self, labels: Mapping[str, Tensor], views: Sequence[View | None] | None) -> Shifts:
         """The shifts of named labels."""
-        stacks = [Slices.of(label, name) for name, label in labels.items()]
-        known = views_of(labels, views)
-        frame_count = len(stacks[known.index("sa") if "sa" in known else 0].source)
-        sections: list[Section] = []
-        numbers, positions, normals = [], [], []
-        for name, stack, view in zip(labels, stacks, known, strict=True):
-            pixels = self._ventricle(stack, frame_count, name)
-            affines = stack.affines.to(pixels.device)
-            # A view that comes in several tensors is numbered through.
-            first = sum(section.view == view for section in sections)
-            indices = range(len(pixels)) if stack.only_plane is None else [stack.only_plane]
-            for index in sorted(indices, key=stack.numbers.__getitem__):
-                sections.append(Section(view, affines[index], pixels[index]))
-                numbers.append(first + stack.numbers[index])
-                positions.append(stack.centres[index])
-                normals.append(stack.normal)
-        if len({(len(section.labels), section.labels.device) for section in sections}) > 1:
+        study = study_slices(labels, views)
+        rows, count = rows_of(study), usual_frame_count(study)
+        pixels = {s: s.pixels if is_one_hot(s.pixels) else s.frames(self.frames, count) for s in study}
+        pixels = {slices: self.values.translate(each, slices.name) for slices, each in pixels.items()}
+        if len({(each.shape[1], each.device) for each in pixels.values()}) > 1:
             raise MocoError("The labels differ in their number of frames or their device; make them agree.")
-
-        correction = align(sections, self.method, in_plane_only=self.in_plane_only)
-        shifts, covariances = correction.shifts, correction.covariances
-        names = [plane_name(section.view, number) for section, number in zip(sections, numbers, strict=True)]
-        return Shifts(
-            view=[section.view for section in sections],
-            slice=torch.tensor(numbers, device=shifts.device),
-            shift=shifts,
-            status=list(correction.statuses),
-            covariance=shifts.new_full((len(shifts), 3, 3), torch.nan) if covariances is None else covariances,
-            position=torch.stack(positions).to(shifts),
-            normal=torch.stack(normals).to(shifts),
-            review="; ".join(concern.describe(names) for concern in correction.concerns),
-        )
-
-    def _ventricle(self, stack: Slices, frame_count: int, name: str) -> Tensor:
-        pixels = stack.pixels
-        if not is_one_hot(pixels):
-            pixels = pixels[:, pick_frames(stack.source, self.frames, frame_count, name)]
-        return ventricle_labels(label_map(pixels, name), self.blood_pool, self.myocardium, name)
+        sections = [Section(row.view, row.slices.affines[row.index], pixels[row.slices][row.index]) for row in rows]
+        keys = [(row.view, row.number) for row in rows]
+        loaded = [notice for slices in study for notice in unpack_notices(slices.source, keys)]
+        return shifts_table(rows, align(sections, self.method, in_plane_only=self.in_plane_only), loaded)
 
 
 class MultiplanarAlign(_Align):
@@ -121,8 +68,10 @@ class MultiplanarAlign(_Align):
         in_plane_only: Move no plane along its normal, which this method never does.
 
     Example:
-        >>> MultiplanarAlign(views=["sa", "2ch", "4ch"])([sa, la_2ch, la_4ch])["shift"].shape  # doctest: +SKIP
-        torch.Size([12, 3])
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLV
+        >>> study = LoadStudy()("patient_01")
+        >>> MultiplanarAlign()(SegmentLV()([study["sa"], study["la_4ch"]]))["view"][-2:]
+        ['sa', '4ch']
     """
 
     method = "ssd"
@@ -131,8 +80,13 @@ class MultiplanarAlign(_Align):
 class JointAlign(_Align):
     """All planes' 3D shifts at once, sub-pixel and with their uncertainty. Arguments as :class:`MultiplanarAlign`.
 
+    It also aligns a short-axis stack alone, whose affine need hold no more than the spacing.
+
     Example:
-        >>> shifts = JointAlign(views=["sa", "4ch"], blood_pool=3, myocardium=2)([sa, la_4ch])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLV
+        >>> lv_sa = SegmentLV()(LoadStudy()("patient_01")["sa"])
+        >>> JointAlign()([lv_sa])["shift"].shape == (lv_sa.shape[-1], 3)
+        True
     """
 
     method = "joint"
@@ -168,7 +122,9 @@ class MultiplanarAlignd(_Alignd):
     """:class:`MultiplanarAlign` on the labels under ``keys``; adds :class:`Shifts` under ``shifts_key``.
 
     Example:
-        >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), MultiplanarAlignd(), ApplyShiftsd()])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
+        >>> MultiplanarAlignd()(SegmentLVd()(LoadStudy()("patient_01")))["shifts"]["view"][-3:]
+        ['2ch', '3ch', '4ch']
     """
 
     array_form = MultiplanarAlign
@@ -178,7 +134,9 @@ class JointAlignd(_Alignd):
     """:class:`JointAlign` on the labels under ``keys``; adds :class:`Shifts` under ``shifts_key``.
 
     Example:
-        >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
+        >>> JointAlignd()(SegmentLVd()(LoadStudy()("patient_01")))["shifts"]["status"][-1]
+        'aligned'
     """
 
     array_form = JointAlign

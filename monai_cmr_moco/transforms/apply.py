@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
@@ -10,20 +11,23 @@ from monai.transforms import InvertibleTransform
 from monai.utils import MetaKeys, TraceKeys, TransformBackends, ensure_tuple_rep
 from torch import Tensor
 
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.resampling import shift_image, shift_labels
-from monai_cmr_moco.transforms.align import Shifts
+from monai_cmr_moco.core.placement import Placement, shift_of_grid
+from monai_cmr_moco.core.resampling import shift_slices
+from monai_cmr_moco.core.views import View
 from monai_cmr_moco.transforms.channels import has_background, is_one_hot, looks_like_labels
-from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform
+from monai_cmr_moco.transforms.keys import STUDY_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane
+from monai_cmr_moco.transforms.shifts import Shifts
 
 
 class ApplyShifts(InvertibleTransform):
     """Move the planes of a (C, X, Y, Z) MetaTensor by the :class:`Shifts` of an aligner.
 
     Planes are matched by their place in the world, so the tensor may be oriented, cropped or spaced unlike the labels
-    that were aligned. A single plane keeps its pixels, and takes the whole shift in its affine. A stack keeps its
-    grid, and each slice is resampled by the in-plane part of its shift. A slice that has no shift stays.
+    that were aligned. A single plane keeps its pixels, and takes the whole shift in its affine. The short-axis stack
+    keeps its grid, and each slice is resampled by the in-plane part of its shift. A slice that has no shift stays.
 
     Args:
         labels: Whether the tensor holds labels, whose classes keep their values and areas. By default it does if it
@@ -31,7 +35,11 @@ class ApplyShifts(InvertibleTransform):
             Anything else is interpolated with a windowed sinc.
 
     Example:
-        >>> corrected = ApplyShifts()(sa, JointAlign()([lv_sa, lv_la_4ch]))  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import JointAlign, LoadStudy, SegmentLV
+        >>> study = LoadStudy()("patient_01")
+        >>> shifts = JointAlign()(SegmentLV()([study["sa"], study["la_4ch"]]))
+        >>> ApplyShifts()(study["sa"], shifts).shape == study["sa"].shape
+        True
     """
 
     backend = [TransformBackends.TORCH]
@@ -42,29 +50,42 @@ class ApplyShifts(InvertibleTransform):
 
     def __call__(self, tensor: Tensor, shifts: Shifts, name: str = "The input") -> MetaTensor:  # type: ignore[override]
         slices = Slices.of(tensor, name)
-        own = _shifts_of(slices, shifts, name)
-        if _was_moved_by(slices.source, own):  # a stack keeps its grid, so its position cannot tell
+        if _was_moved_by(slices.source, shifts):  # a stack keeps its grid, so its position cannot tell
             raise MocoError(f"{name} is already moved by these shifts.")
+        own, view = shifts_of(slices, shifts)
+        affines, alone = slices.affines.numpy(), slices.only_plane
+        carried = own[alone].numpy() if alone is not None else shift_of_grid(view, own, is_stack=True)
+        placement = Placement.onto(geometry.translated(affines[0], carried), list(affines), own.numpy())
+        offsets, translation = torch.from_numpy(placement.offsets) * (alone is None), torch.from_numpy(carried)
         labels = looks_like_labels(slices.pixels) if self.labels is None else self.labels
-        moved = _moved(slices, own, labels)
-        self.push_transform(moved, extra_info={"shifts": own, "labels": labels})
+        moved = _moved(slices, translation, offsets, labels)
+        # Invertd(nearest_interp=True) changes the entry "mode".
+        applied = {"table": shifts["shift"].cpu(), "translation": translation, "offsets": offsets}
+        lost = torch.outer((own - translation) @ slices.normal, slices.normal)
+        self.push_transform(moved, extra_info=applied | {"lost": lost, "mode": "nearest" if labels else "bicubic"})
         return moved
 
     def inverse(self, data: MetaTensor) -> MetaTensor:
         data = data.clone()
         applied = self.pop_transform(data)[TraceKeys.EXTRA_INFO]
-        return _moved(Slices.of(data), -torch.as_tensor(applied["shifts"]), bool(applied["labels"]))
+        slices, offsets, nearest = Slices.of(data), -applied["offsets"], applied["mode"] == "nearest"
+        if nearest and not (self.labels or looks_like_labels(slices.pixels)):  # such as a network's probabilities
+            return _moved(slices, -applied["translation"], offsets.round(), labels=False)
+        return _moved(slices, -applied["translation"], offsets, nearest)
 
 
 class ApplyShiftsd(StudyMapTransform, InvertibleTransform):
     """:class:`ApplyShifts` on the tensors under ``keys``: by default, all of a study's images and labels.
 
     Example:
-        >>> ApplyShiftsd(["sa", "seg_sa"], labels=[False, True])(data)  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import JointAlignd, LoadStudy, SegmentLVd
+        >>> data = JointAlignd()(SegmentLVd()(LoadStudy()("patient_01")))
+        >>> ApplyShiftsd(["sa", "lv_sa"], labels=[False, True])(data)["lv_sa"].unique().tolist()
+        [0, 1, 2]
     """
 
     backend = ApplyShifts.backend
-    default_keys = IMAGE_KEYS + LABEL_KEYS
+    default_keys = STUDY_KEYS
 
     def __init__(
         self,
@@ -85,36 +106,36 @@ class ApplyShiftsd(StudyMapTransform, InvertibleTransform):
         return {**data, **{key: mover.inverse(data[key]) for key, mover in self.find(data, self.movers).items()}}
 
 
-def _shifts_of(slices: Slices, shifts: Shifts, name: str) -> Tensor:
-    """The shift (planes, 3) of each slice, on the CPU with its affine."""
+def shifts_of(slices: Slices, shifts: Shifts) -> tuple[Tensor, View]:
+    """The shift (planes, 3) of each slice, on the CPU with its affine, and the view that the table gives them."""
     shift, position, normal = (
-        column.cpu().double() for column in (shifts["shift"], shifts["position"], shifts["normal"])
+        torch.Tensor(column.cpu().double()) for column in (shifts["shift"], shifts["position"], shifts["normal"])
     )
     distance, row = distance_if_same_plane(slices.centres[:, None], slices.normal, position, normal).min(1)
     if not distance.isfinite().any():
-        raise MocoError(f"{name} lies in none of the aligned planes; it is from another study, or is already moved.")
-    return shift[row] * distance.isfinite()[:, None]
+        message = f"{slices.name} lies in none of the aligned planes; it is from another study, or is already moved."
+        raise MocoError(message)
+    return shift[row] * distance.isfinite()[:, None], shifts["view"][row[distance.argmin()]]
 
 
-def _moved(slices: Slices, shifts: Tensor, labels: bool) -> MetaTensor:
+def _moved(slices: Slices, translation: Tensor, offsets: Tensor, labels: bool) -> MetaTensor:
     pixels = slices.pixels
-    if slices.only_plane is not None:
-        moved, translation = slices.with_pixels(pixels), torch.zeros(4, 4, dtype=torch.float64)
-        translation[:3, 3] = shifts[slices.only_plane]
-        moved.affine = moved.affine + translation
-        if MetaKeys.ORIGINAL_AFFINE in moved.meta:  # or resampling to it, as SaveImage can, would undo the shift
-            moved.meta[MetaKeys.ORIGINAL_AFFINE] = torch.as_tensor(moved.meta[MetaKeys.ORIGINAL_AFFINE]) + translation
-        return moved
-    offsets = shifts @ torch.linalg.pinv(slices.affines[0, :3, :2]).T
-    one_hot = labels and is_one_hot(pixels) and has_background(pixels)
-    classes = pixels.float().argmax(1, keepdim=True) if one_hot else pixels
-    planes = [(shift_labels if labels else shift_image)(*plane) for plane in zip(classes, offsets, strict=True)]
-    if one_hot:
-        planes = [torch.zeros_like(pixels[0]).scatter_(0, plane, 1) for plane in planes]
-    return slices.with_pixels(planes)
+    if labels and is_one_hot(pixels) and has_background(pixels):
+        classes = shift_slices(pixels.float().argmax(1, keepdim=True), offsets, labels)
+        moved = slices.with_pixels(torch.zeros_like(pixels).scatter_(1, classes, 1) if offsets.any() else pixels)
+    else:
+        moved = slices.with_pixels(shift_slices(pixels, offsets, labels))
+    # The original affine too, or resampling to it, as SaveImage can, would undo the shift.
+    for key in moved.meta.keys() & {MetaKeys.AFFINE, MetaKeys.ORIGINAL_AFFINE}:
+        moved.meta[key] = torch.from_numpy(geometry.translated(np.asarray(moved.meta[key]), translation.numpy()))
+    return moved
 
 
-def _was_moved_by(tensor: MetaTensor, shifts: Tensor) -> bool:
-    steps = (step for step in tensor.applied_operations if step[TraceKeys.CLASS_NAME] == ApplyShifts.__name__)
-    earlier = (torch.as_tensor(step[TraceKeys.EXTRA_INFO]["shifts"]) for step in steps)
-    return bool(shifts.any()) and any(torch.equal(shifts, other) for other in earlier)
+def _was_moved_by(tensor: MetaTensor, shifts: Shifts) -> bool:
+    return any(_applied(step, shifts) for step in tensor.applied_operations)
+
+
+def _applied(step: Mapping[str, Any], shifts: Shifts) -> bool:
+    """Whether a step in a tensor's history moved it by these shifts."""
+    table = step[TraceKeys.EXTRA_INFO]["table"] if step[TraceKeys.CLASS_NAME] == ApplyShifts.__name__ else None
+    return table is not None and bool(table.any()) and torch.equal(table, shifts["shift"].cpu())

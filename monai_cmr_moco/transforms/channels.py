@@ -1,6 +1,7 @@
 """What a tensor's channels hold: frames of a cine, or classes of a one-hot label."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from typing import Final, Literal
 
 import torch
@@ -8,14 +9,14 @@ from monai.data import MetaTensor
 from torch import Tensor
 
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.io.volumes import holds_labels
+from monai_cmr_moco.transforms.metadata import CHOSEN_FRAMES, FIRST_FRAME
 
 Frames = Sequence[int] | Literal["all"] | None
 
-CHOSEN_FRAMES: Final = "chosen_frames"
-"""The metadata key which says that a tensor holds only frames that the user chose, so later steps use them all."""
+_ROUNDING: Final = 0.01  # how far from a whole number a label may lie, as after scaling by a file's slope
 
 
 def pick_frames(tensor: MetaTensor, frames: Frames, of: int, name: str) -> list[int]:
@@ -26,12 +27,12 @@ def pick_frames(tensor: MetaTensor, frames: Frames, of: int, name: str) -> list[
     frames = [0] if frames is None else frames
     if not frames or not all(isinstance(frame, int) and 0 <= frame < (of if count > 1 else 1) for frame in frames):
         raise MocoError(f"{name} has {count} frame(s), counted from 0, so frames={frames!r} cannot be used.")
-    return [matching_frame(frame, of, count) for frame in frames]
+    return [(int(tensor.meta.get(FIRST_FRAME, 0)) + matching_frame(frame, of, count)) % count for frame in frames]
 
 
 def is_one_hot(pixels: Tensor) -> bool:
     """Whether the channels of ``pixels`` (planes, C, X, Y) are classes, or their probabilities, rather than frames."""
-    return pixels.shape[1] > 1 and bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1.01)
+    return pixels.shape[1] > 1 and bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1 + _ROUNDING)
 
 
 def has_background(one_hot: Tensor) -> bool:
@@ -43,7 +44,7 @@ def has_background(one_hot: Tensor) -> bool:
 
 def looks_like_labels(pixels: Tensor) -> bool:
     """Whether ``pixels`` hold whole numbers that the command, too, would take for labels."""
-    return bool((pixels == pixels.long()).all()) and holds_labels(pixels.long().numpy(force=True))
+    return _is_whole(pixels) and holds_labels(_rounded(pixels).numpy(force=True))
 
 
 def label_map(pixels: Tensor, name: str) -> Tensor:
@@ -52,18 +53,43 @@ def label_map(pixels: Tensor, name: str) -> Tensor:
         if not has_background(pixels):
             raise MocoError(f"{name} is one-hot without a background channel; keep that as channel 0.")
         return pixels.float().argmax(1, keepdim=True)
-    if pixels.is_floating_point() and not torch.equal(pixels, pixels.round()):
+    if not _is_whole(pixels):
         raise MocoError(f"{name} holds values that are not whole; give labels, and resample them with mode='nearest'.")
-    return pixels
+    return _rounded(pixels)
 
 
-def ventricle_labels(classes: Tensor, blood_pool: int | None, myocardium: int | None, name: str) -> Tensor:
-    """``classes`` as uint8 in our convention, with any further class as background."""
-    if blood_pool is None or myocardium is None:
-        blood_pool, myocardium = BLOOD_POOL, MYOCARDIUM
-        if classes.long().amax() > MYOCARDIUM or classes.long().amin() < 0:
+def _is_whole(pixels: Tensor) -> bool:
+    return not pixels.is_floating_point() or bool((pixels - pixels.round()).abs().amax() <= _ROUNDING)
+
+
+def _rounded(pixels: Tensor) -> Tensor:
+    return (pixels.round() if pixels.is_floating_point() else pixels).int()
+
+
+@dataclass(frozen=True)
+class LabelValues:
+    """The user's classes for the ventricles. Without any, labels must be 0, 1 and 2 in our convention."""
+
+    blood_pool: int | None = None
+    myocardium: int | None = None
+    right_ventricle: int | None = None
+
+    def __post_init__(self) -> None:
+        given = [value for value in astuple(self) if value is not None]
+        if given and (None in (self.blood_pool, self.myocardium) or len(set(given)) < len(given)):
+            raise MocoError("Give both blood_pool= and myocardium=, as two different classes, or neither.")
+
+    def translate(self, pixels: Tensor, name: str) -> Tensor:
+        """A label map or one-hot tensor as uint8 (planes, frames, X, Y) in our values. Other classes are background."""
+        classes = label_map(pixels, name)
+        if self.blood_pool is not None:
+            pairs = zip(astuple(self), (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE), strict=True)
+            classes = torch.stack(
+                [(classes == theirs).byte() * ours for theirs, ours in pairs if theirs is not None]
+            ).sum(0)
+        elif classes.amax() > MYOCARDIUM or classes.amin() < 0:
             raise MocoError(
                 f"{name} has classes besides 0, 1 and 2; say which are the left ventricle's "
                 "with blood_pool= and myocardium=."
             )
-    return (classes == blood_pool).to(torch.uint8) * BLOOD_POOL + (classes == myocardium).to(torch.uint8) * MYOCARDIUM
+        return classes.byte()

@@ -26,7 +26,11 @@ class PlaneIntersection(Transform):
     and a (1, X, Y, Z) boolean mask of where they are defined. They are 0 elsewhere.
 
     Example:
-        >>> labels, mask = PlaneIntersection()(lv_la_4ch, [lv_sa, lv_la_2ch])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
+        >>> data = SegmentLVd()(LoadStudy()("patient_01"))
+        >>> labels, mask = PlaneIntersection()(data["lv_la_4ch"], [data["lv_sa"], data["lv_la_2ch"]])
+        >>> labels[mask].unique().tolist()
+        [0, 1, 2]
     """
 
     backend = [TransformBackends.TORCH]
@@ -42,13 +46,13 @@ class PlaneIntersection(Transform):
             classes = label_map(stack.pixels, name).long()
             forms.add((len(other), is_one_hot(stack.pixels)))
             # Geometry alone says what crosses what, so any view will do.
-            sections += [Section("sa", *plane) for plane in zip(stack.affines.to(other.device), classes, strict=True)]
+            sections += [Section("sa", *plane) for plane in zip(stack.affines, classes, strict=True)]
         if len(forms) != 1:
             raise MocoError("PlaneIntersection needs at least one other view, and all with the same channels.")
         [(channels, one_hot)], example = forms, next(iter(others.values()))
 
         shape = target.pixels.shape[2:]
-        found = [intersect(affine, shape, sections) for affine in target.affines.to(example.device)]
+        found = [intersect(affine, shape, sections) for affine in target.affines]
         labels, masks = torch.stack([labels for labels, _ in found]), torch.stack([mask[None] for _, mask in found])
         if one_hot:
             labels = (labels == torch.arange(channels, device=labels.device)[:, None, None]) & masks
@@ -59,7 +63,9 @@ class PlaneIntersectiond(StudyMapTransform):
     """:class:`PlaneIntersection` of each of ``keys`` with the rest; adds ``<key>_intersection`` and ``<key>_mask``.
 
     Example:
-        >>> PlaneIntersectiond()(data)["lv_sa_intersection"]  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
+        >>> PlaneIntersectiond()(SegmentLVd()(LoadStudy()("patient_01")))["lv_sa_mask"].dtype
+        torch.bool
     """
 
     backend = PlaneIntersection.backend

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.views import VIEWS, View, image_name, label_name
+from monai_cmr_moco.transforms.metadata import VIEW
 
 IMAGE_KEYS: Final = tuple(image_name(view) for view in VIEWS)
 LABEL_KEYS: Final = tuple(label_name(view) for view in VIEWS)
-VIEW: Final = "view"
-"""The metadata key of a tensor's view."""
+RIGHT_VENTRICLE_KEY: Final = "rv_sa"
+STUDY_KEYS: Final = (*IMAGE_KEYS, *LABEL_KEYS, RIGHT_VENTRICLE_KEY)
 
 T = TypeVar("T")
 _VIEW_IN_NAME = re.compile(r"(?<![a-z])sa(?=x?(?![a-z]))|[234]ch")
@@ -25,7 +26,7 @@ _VIEW_IN_NAME = re.compile(r"(?<![a-z])sa(?=x?(?![a-z]))|[234]ch")
 class StudyMapTransform(MapTransform):
     """A dictionary transform over the views of a study.
 
-    A view whose slices are no even stack is held as ``sa_0``, ``sa_1`` and so on; the key ``sa`` stands for them all.
+    Unevenly spaced slices are held as ``sa_0``, ``sa_1`` and so on; the key ``sa`` stands for them all.
 
     Args:
         keys: The tensors to work on, or None for those of ``default_keys`` that are there.

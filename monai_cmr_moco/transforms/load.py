@@ -1,6 +1,7 @@
 """Loading a study as MetaTensors."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -10,91 +11,135 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 from monai.utils import MetaKeys, SpaceKeys
-from numpy.typing import NDArray
+from torch import Tensor
 
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.geometry import Floats, stack_affine
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.placement import Placement, is_one_stack
 from monai_cmr_moco.core.plane import Cine, Plane
+from monai_cmr_moco.core.resampling import shift_slices
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import VIEWS, View, image_name, label_name
+from monai_cmr_moco.core.views import VIEWS, image_name, label_name
 from monai_cmr_moco.io import Choices, find_studies, read_study
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import select_planes
-from monai_cmr_moco.transforms.channels import CHOSEN_FRAMES
-from monai_cmr_moco.transforms.keys import VIEW
+from monai_cmr_moco.selection import known_labels, needs_labels, read_sections, select
+from monai_cmr_moco.transforms import metadata
+from monai_cmr_moco.transforms.keys import RIGHT_VENTRICLE_KEY
 
 
 class LoadStudy(Transform):
-    """Read a study in any layout that ``cmr-moco correct`` takes.
+    """Read a study in any layout that ``cmr-moco correct`` takes, with whichever views it has.
 
     Gives a dictionary of (frames, X, Y, slices) MetaTensors: float32 images under ``sa``, ``la_2ch``, ``la_3ch`` and
-    ``la_4ch``, and uint8 labels under ``lv_sa`` and so on. Slices that are no even stack come one by one, as ``sa_0``,
-    ``sa_1`` and so on.
+    ``la_4ch``, and uint8 labels under ``lv_sa`` and so on. Slices that lie to the side of their stack are moved onto
+    its grid. Slices that differ in size or spacing come one by one, as ``sa_0``, ``sa_1`` and so on.
 
     Args:
         frames: The frames to read, from 0.
         use_labels: Also read the label files beside the images. Without images, they are always read.
         choices: Overrides of what is read, and as which view.
+        right_ventricle: Also give the right ventricle of the label files, as ``rv_sa``.
+        bundles: As for :class:`SegmentLV`. Where names do not say which planes to use, the networks decide.
 
     Example:
-        >>> LoadStudy(frames=[0])("patient_01")["sa"].shape  # doctest: +SKIP
-        torch.Size([1, 208, 210, 10])
+        >>> sa = LoadStudy(frames=[0])("patient_01")["sa"]
+        >>> len(sa), sa.ndim, tuple(sa.affine.shape)
+        (1, 4, (4, 4))
     """
 
     def __init__(
-        self, frames: Sequence[int] | Literal["all"] = "all", use_labels: bool = False, choices: Choices | None = None
+        self,
+        frames: Sequence[int] | Literal["all"] = "all",
+        use_labels: bool = False,
+        choices: Choices | None = None,
+        right_ventricle: bool = False,
+        bundles: str | PathLike[str] | None = None,
     ) -> None:
-        self.frames = frames
+        self.frames = None if frames == "all" else frames
         self.use_labels = use_labels
         self.choices = choices or Choices()
+        self.right_ventricle = right_ventricle
+        self.bundles = Path(bundles) if bundles else None
 
     def __call__(self, path: str | PathLike[str]) -> dict[str, MetaTensor]:
         locations = find_studies([Path(path)])
         if len(locations) != 1:
             raise MocoError(f"{path} holds {len(locations)} studies; give one at a time.")
-        study = read_study(locations[0], self.choices, use_labels=self.use_labels)
-        study = select_planes(study, Segmenter(), self.choices)
-        tensors: dict[str, MetaTensor] = {}
-        for view in VIEWS:
-            tensors |= self._view(study, view, image_name(view), lambda plane: plane.cine, np.float32)
-            tensors |= self._view(study, view, label_name(view), lambda plane: plane.labels, np.uint8)
-        return tensors
+        study, found = read_study(locations[0], self.choices, use_labels=self.use_labels), {}
+        segmenter = Segmenter(self.bundles)
+        if needs_labels(study):
+            sections, known = read_sections(study, self.frames or [0]), known_labels(study, self.frames or [0])
+            labelled = zip(sections, segmenter.segment(sections, known), strict=True)
+            study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled], self.choices)
+            found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
+        return dict(self._images(study, found, segmenter)) | dict(self._labels(study))
 
-    def _view(
-        self, study: Study, view: View, key: str, cine_of: Callable[[Plane], Cine | None], dtype: type
-    ) -> dict[str, MetaTensor]:
-        frames = None if self.frames == "all" else self.frames
-        cines = {plane: cine for plane in study.of_view(view) if (cine := cine_of(plane))}
-        read = {plane: cine.read(study.frames_of(plane, frames, cine)) for plane, cine in cines.items()}
-        if not read:
-            return {}
+    def _images(
+        self, study: Study, found: Mapping[Plane, Tensor], segmenter: Segmenter
+    ) -> Iterator[tuple[str, MetaTensor]]:
+        for suffix, planes, placement in _stacks([plane for plane in study.planes if plane.cine]):
+            view, first = planes[0].view, planes[0].first_frame
+            pixels = [self._read(study, plane, plane.cine).float() for plane in planes if plane.cine]
+            images = shift_slices(pixels, placement.offsets, labels=False)
+            image = self._tensor(study, image_name(view) + suffix, images, planes[0], placement)
+            if found and not any(plane.labels for plane in planes):
+                labels = shift_slices([found[plane] for plane in planes], placement.offsets, labels=True)
+                segmented = images if self.frames else images[:, [first]]
+                image.meta[metadata.SEGMENTATION] = metadata.pack_labels(labels, segmented, view, segmenter)
+            yield image_name(view) + suffix, image
 
-        def tensor(name: str, planes: list[NDArray], affine: Floats) -> MetaTensor:
-            meta = {
-                VIEW: view,
-                CHOSEN_FRAMES: self.frames != "all",
-                MetaKeys.ORIGINAL_AFFINE: affine,
-                MetaKeys.SPATIAL_SHAPE: np.array([*planes[0].shape[1:], len(planes)]),
-                MetaKeys.SPACE: SpaceKeys.RAS,
-                MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
-                "filename_or_obj": f"{study.name}/{study.name}_{name}",
-            }
-            # Slices stay whole in memory, which is how every later step reads them.
-            stacked = torch.from_numpy(np.stack(planes, 1, dtype=dtype, casting="unsafe")).movedim(1, -1)
-            return MetaTensor(stacked, meta=meta | {MetaKeys.AFFINE: torch.tensor(affine)})
+    def _labels(self, study: Study) -> Iterator[tuple[str, MetaTensor]]:
+        for suffix, planes, placement in _stacks([plane for plane in study.planes if plane.labels]):
+            pixels = [self._read(study, plane, plane.labels) for plane in planes if plane.labels]
+            labels = shift_slices(pixels, placement.offsets, labels=True)
+            parts = {label_name(planes[0].view): left_ventricle(labels)}
+            if self.right_ventricle and planes[0].view == "sa":
+                parts[RIGHT_VENTRICLE_KEY] = (labels == RIGHT_VENTRICLE).byte()
+            for key, part in parts.items():
+                yield key + suffix, self._tensor(study, key + suffix, part, planes[0], placement)
 
-        stack = stack_affine([plane.affine for plane in read])
-        if stack is not None and len({pixels.shape for pixels in read.values()}) == 1:
-            return {key: tensor(key, list(read.values()), stack)}
-        names = {plane: f"{key}_{plane.index}" for plane in read}
-        return {name: tensor(name, [read[plane]], plane.affine) for plane, name in names.items()}
+    def _read(self, study: Study, plane: Plane, cine: Cine) -> Tensor:
+        if cine.frame_count != plane.frame_count and any(self.frames or ()):
+            raise MocoError(f"The label file of {plane.source} has one frame, so frames={self.frames} cannot be used.")
+        frames = study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0]
+        return torch.from_numpy(np.array(cine.read(frames), order="C"))
+
+    def _tensor(self, study: Study, key: str, slices: Tensor, plane: Plane, placement: Placement) -> MetaTensor:
+        meta = {
+            metadata.VIEW: plane.view,
+            metadata.CHOSEN_FRAMES: self.frames is not None,
+            metadata.FIRST_FRAME: 0 if self.frames else plane.first_frame,
+            metadata.FRAME_INTERVAL_MS: 0.0 if self.frames else float(plane.frame_interval_ms or 0),
+            metadata.NOTICES: metadata.pack_notices(study),
+            MetaKeys.AFFINE: torch.tensor(placement.affine),
+            MetaKeys.ORIGINAL_AFFINE: torch.tensor(placement.affine),
+            MetaKeys.SPATIAL_SHAPE: torch.tensor([*plane.shape, len(slices)]),
+            MetaKeys.SPACE: SpaceKeys.RAS,
+            MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
+            "filename_or_obj": f"{study.name}/{study.name}_{key}",
+        }
+        # Slices stay whole in memory, which is how every later step reads them.
+        return MetaTensor(slices.movedim(0, -1), meta=meta)
+
+
+def _stacks(planes: Sequence[Plane]) -> Iterator[tuple[str, Sequence[Plane], Placement]]:
+    """The planes that share a tensor, with the suffix of its key and their places in it."""
+    for view in VIEWS:
+        of_view = [plane for plane in planes if plane.view == view]
+        if is_one_stack(of_view):
+            affines = [plane.affine for plane in of_view]
+            grid = geometry.stack_affine(affines)  # a tensor's grid may be sheared, which spares the resampling
+            yield "", of_view, Placement.upright(affines) if grid is None else Placement.unmoved(grid, len(affines))
+        else:
+            yield from ((f"_{plane.index}", [plane], Placement.unmoved(plane.affine)) for plane in of_view)
 
 
 class LoadStudyd(MapTransform):
-    """:class:`LoadStudy` on the path under ``key``; adds its tensors to the dictionary.
+    """:class:`LoadStudy` on the path under ``keys``; adds its tensors to the dictionary.
 
     Example:
-        >>> sorted(LoadStudyd()({"study": "patient_01"}))  # doctest: +SKIP
+        >>> sorted(LoadStudyd()({"study": "patient_01"}))
         ['la_2ch', 'la_3ch', 'la_4ch', 'sa', 'study']
     """
 
@@ -104,11 +149,13 @@ class LoadStudyd(MapTransform):
         frames: Sequence[int] | Literal["all"] = "all",
         use_labels: bool = False,
         choices: Choices | None = None,
+        right_ventricle: bool = False,
+        bundles: str | PathLike[str] | None = None,
     ) -> None:
         super().__init__(keys)
         if len(self.keys) != 1:
             raise MocoError("LoadStudyd takes one key, whose value is the path of a study.")
-        self.load = LoadStudy(frames, use_labels, choices)
+        self.load = LoadStudy(frames, use_labels, choices, right_ventricle, bundles)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         return {**data, **self.load(data[self.keys[0]])}  # type: ignore[dict-item]

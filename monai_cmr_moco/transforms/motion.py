@@ -1,7 +1,7 @@
 """Adding breath-hold motion to a study's tensors, with its truth."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,20 +11,13 @@ from monai.transforms import InvertibleTransform, RandomizableTransform
 from monai.utils import ensure_tuple_rep
 from torch import Tensor
 
+from monai_cmr_moco.core.correction import Correction
 from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.simulation.motion import Breathing
-from monai_cmr_moco.transforms.align import Shifts
 from monai_cmr_moco.transforms.apply import ApplyShifts
-from monai_cmr_moco.transforms.keys import IMAGE_KEYS, LABEL_KEYS, StudyMapTransform, views_of
-from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane, name_inputs
-
-
-class _Plane(NamedTuple):
-    view: View
-    number: int
-    centre: Tensor
-    normal: Tensor
-    in_stack: bool
+from monai_cmr_moco.transforms.keys import STUDY_KEYS, StudyMapTransform
+from monai_cmr_moco.transforms.planes import name_inputs, rows_of, study_slices
+from monai_cmr_moco.transforms.shifts import Shifts, shifts_table
 
 
 class RandBreathHold(RandomizableTransform):
@@ -43,7 +36,11 @@ class RandBreathHold(RandomizableTransform):
         views: Each tensor's view, where its metadata or file name does not say it.
 
     Example:
-        >>> moved, truth = RandBreathHold(motion_mm=4, views=["sa", "4ch"])([sa, la_4ch])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy
+        >>> study = LoadStudy()("patient_01")
+        >>> moved, truth = RandBreathHold(motion_mm=4)([study["sa"], study["la_4ch"]])
+        >>> truth["view"][-2:]
+        ['sa', '4ch']
     """
 
     backend = ApplyShifts.backend
@@ -69,28 +66,16 @@ class RandBreathHold(RandomizableTransform):
 
     def draw(self, tensors: Mapping[str, Tensor], views: Sequence[View | None] | None) -> tuple[Shifts, Shifts]:
         """A new motion for the planes of named tensors, and the correction that undoes it."""
-        planes = _distinct_planes(tensors, views_of(tensors, views))
-        centres, normals = torch.stack([p.centre for p in planes]), torch.stack([p.normal for p in planes])
-        in_stack = torch.tensor([plane.in_stack for plane in planes])[:, None]
+        rows = sorted(rows_of(study_slices(tensors, views), distinct=True), key=lambda row: VIEWS.index(row.view))
+        normals = torch.stack([row.slices.normal for row in rows])
+        in_stack = torch.tensor([row.slices.only_plane is None for row in rows])[:, None]
         self.randomize(None)
-        holds = self.breathing.draw(self.R, [plane.view for plane in planes], normals.numpy())
+        holds = self.breathing.draw(self.R, [row.view for row in rows], normals.numpy())
         moves = torch.from_numpy(holds.displacements * self._do_transform)
         moves -= in_stack * normals * (moves * normals).sum(1, keepdim=True)
-        device = next(iter(tensors.values())).device
-
-        def table(shifts: Tensor, positions: Tensor) -> Shifts:
-            return Shifts(
-                view=[plane.view for plane in planes],
-                slice=torch.tensor([plane.number for plane in planes], device=device),
-                shift=shifts.to(device),
-                status=["aligned"] * len(planes),
-                covariance=torch.zeros(len(planes), 3, 3, dtype=shifts.dtype, device=device),
-                position=positions.to(device),
-                normal=normals.to(device),
-                review="",
-            )
-
-        return table(moves, centres), table(-moves, centres + ~in_stack * moves)
+        shifts = moves.to(rows[0].slices.pixels.device)
+        motion = shifts_table(rows, Correction(shifts, ("aligned",) * len(rows), shifts.new_zeros(len(rows), 3, 3)))
+        return motion, {**motion, "shift": -shifts, "position": motion["position"] + (~in_stack * moves).to(shifts)}
 
 
 class RandBreathHoldd(RandomizableTransform, StudyMapTransform, InvertibleTransform):
@@ -100,11 +85,13 @@ class RandBreathHoldd(RandomizableTransform, StudyMapTransform, InvertibleTransf
     :class:`ApplyShiftsd`.
 
     Example:
-        >>> pipeline = Compose([LoadStudyd(), RandBreathHoldd(), SegmentLVd(), JointAlignd()])  # doctest: +SKIP
+        >>> from monai_cmr_moco.transforms import LoadStudy
+        >>> RandBreathHoldd(motion_mm=4)(LoadStudy()("patient_01"))["true_shifts"]["shift"].shape[1]
+        3
     """
 
     backend = RandBreathHold.backend
-    default_keys = IMAGE_KEYS + LABEL_KEYS
+    default_keys = STUDY_KEYS
 
     def __init__(
         self,
@@ -140,20 +127,3 @@ class RandBreathHoldd(RandomizableTransform, StudyMapTransform, InvertibleTransf
 
     def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         return {**data, **{key: mover.inverse(data[key]) for key, mover in self.find(data, self.movers).items()}}
-
-
-def _distinct_planes(tensors: Mapping[str, Tensor], views: Sequence[View]) -> list[_Plane]:
-    """Each plane once, however many of the tensors show it, by view and then by slice."""
-    planes: list[_Plane] = []
-    for (name, tensor), view in zip(tensors.items(), views, strict=True):
-        slices, known = Slices.of(tensor, name), [plane for plane in planes if plane.view == view]
-        rows = sorted(zip(slices.numbers, slices.centres, strict=True), key=lambda row: row[0])
-        for number, centre in rows:
-            if not any(_lies_in(centre, slices.normal, plane) for plane in known):
-                # A view that comes in several tensors is numbered through.
-                planes.append(_Plane(view, len(known) + number, centre, slices.normal, len(rows) > 1))
-    return sorted(planes, key=lambda plane: VIEWS.index(plane.view))
-
-
-def _lies_in(centre: Tensor, normal: Tensor, plane: _Plane) -> bool:
-    return bool(distance_if_same_plane(centre, normal, plane.centre, plane.normal).isfinite())

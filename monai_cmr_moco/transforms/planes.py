@@ -1,21 +1,25 @@
 """A MetaTensor as the planes that it was acquired in, whatever stock transforms have done to it since."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Final
+from typing import Final, NamedTuple
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.utils import MetaKeys, SpaceKeys, TraceKeys
 from torch import Tensor
 
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.views import View
+from monai_cmr_moco.transforms.channels import Frames, pick_frames
+from monai_cmr_moco.transforms.keys import views_of
 
 _MAX_BLEND: Final = 0.05  # the share of a neighbouring slice that rounding in headers can account for
 _MIN_SLICE_TO_PIXEL: Final = 1.2
-_PARALLEL_COSINE: Final = 0.9999
-_SAME_PLANE_MM: Final = 0.5
+_DEVICES_WITH_FLOAT64: Final = ("cpu", "cuda")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +28,14 @@ class Slices:
 
     Attributes:
         source: The MetaTensor.
+        name: What messages call it.
         axis: Its spatial axis that runs across the planes.
         numbers: Each plane's slice number when it was loaded.
         affines: (planes, 4, 4) float64 on the CPU, from each plane's pixel ``(i, j, 0)`` to RAS+ mm.
     """
 
     source: MetaTensor
+    name: str
     axis: int
     numbers: list[int]
     affines: Tensor
@@ -46,12 +52,17 @@ class Slices:
             axis, numbers = _acquired_slices(tensor, name)
         affines = affine[:, [*(other for other in range(3) if other != axis), axis, 3]].repeat(len(numbers), 1, 1)
         affines[:, :, 3] += torch.arange(len(numbers))[:, None] * affine[:, axis]
-        return cls(tensor, axis, numbers, affines)
+        return cls(tensor, name, axis, numbers, affines)
 
     @cached_property
     def pixels(self) -> Tensor:
-        """(planes, C, X, Y), as a plain tensor."""
-        return self.source.as_tensor().movedim(self.axis + 1, 0)
+        """(planes, C, X, Y), as a plain tensor. Those of a device without float64, as Apple's, are on the CPU."""
+        pixels = self.source.as_tensor().movedim(self.axis + 1, 0)
+        return pixels if pixels.device.type in _DEVICES_WITH_FLOAT64 else pixels.cpu()
+
+    def frames(self, frames: Frames, of: int) -> Tensor:
+        """The pixels at the phases of ``frames``, which count among the stack's ``of`` frames."""
+        return self.pixels[:, pick_frames(self.source, frames, of, self.name)]
 
     @property
     def only_plane(self) -> int | None:
@@ -61,8 +72,7 @@ class Slices:
 
     @cached_property
     def normal(self) -> Tensor:
-        normal = torch.linalg.cross(self.affines[0, :3, 0], self.affines[0, :3, 1])
-        return normal / normal.norm() * (normal @ self.affines[0, :3, 2]).sign()
+        return torch.from_numpy(geometry.plane_normal(self.affines[0].numpy()))
 
     @cached_property
     def centres(self) -> Tensor:
@@ -72,15 +82,54 @@ class Slices:
 
     def with_pixels(self, planes: Sequence[Tensor] | Tensor) -> MetaTensor:
         """New (C, X, Y) ``planes`` on this grid, with a copy of the metadata and of the history to invert."""
-        stacked = torch.stack(list(planes), self.axis + 1)
+        stacked = torch.stack(list(planes), self.axis + 1).to(self.source.device)
         return MetaTensor(stacked).copy_meta_from(self.source)
+
+
+class Row(NamedTuple):
+    """The plane at ``index`` of some ``slices``, which is slice ``number`` of its ``view``."""
+
+    slices: Slices
+    index: int  # type: ignore[assignment]
+    view: View
+    number: int
+
+    @property
+    def centre(self) -> Tensor:
+        return self.slices.centres[self.index]
+
+
+def study_slices(tensors: Mapping[str, Tensor], views: Sequence[View | None] | None) -> dict[Slices, View]:
+    """A study's named tensors, each with its view."""
+    slices = [Slices.of(tensor, name) for name, tensor in tensors.items()]
+    return dict(zip(slices, views_of(tensors, views), strict=True))
+
+
+def usual_frame_count(study: Mapping[Slices, View]) -> int:
+    """The stack's number of frames, to which the user's frame numbers refer."""
+    return len(min(study, key=lambda slices: study[slices] != "sa").source)
+
+
+def rows_of(study: Mapping[Slices, View], distinct: bool = False) -> list[Row]:
+    """The acquired planes, by tensor and then as they were loaded. If ``distinct``, only where they first appear."""
+    rows: list[Row] = []
+    for slices, view in study.items():
+        earlier = [row for row in rows if row.view == view]  # a view in several tensors is numbered through
+        indices = range(len(slices.numbers)) if slices.only_plane is None else [slices.only_plane]
+        for index in sorted(indices, key=slices.numbers.__getitem__):
+            affine = slices.affines[index].numpy()
+            if not (
+                distinct and any(geometry.are_same_plane(affine, r.slices.affines[r.index].numpy()) for r in earlier)
+            ):
+                rows.append(Row(slices, index, view, len(earlier) + slices.numbers[index]))
+    return rows
 
 
 def distance_if_same_plane(centre: Tensor, normal: Tensor, other_centre: Tensor, other_normal: Tensor) -> Tensor:
     """The mm between two planes that count as one, or else infinity. The vectors (..., 3) broadcast."""
     distance = ((centre - other_centre) * normal).sum(-1).abs()
-    is_parallel = (normal * other_normal).sum(-1).abs() >= _PARALLEL_COSINE
-    return distance.where(is_parallel & (distance < _SAME_PLANE_MM), torch.inf)
+    is_parallel = (normal * other_normal).sum(-1).abs() > np.cos(np.radians(geometry.PARALLEL_DEGREES))
+    return distance.where(is_parallel & (distance < geometry.SAME_PLANE_MM / 2), torch.inf)
 
 
 def name_inputs(tensors: Iterable[Tensor] | Tensor) -> dict[str, Tensor]:
@@ -92,7 +141,10 @@ def name_inputs(tensors: Iterable[Tensor] | Tensor) -> dict[str, Tensor]:
 
 def _with_pose(tensor: Tensor, name: str) -> MetaTensor:
     if not isinstance(tensor, MetaTensor) or torch.equal(tensor.affine.double(), torch.eye(4, dtype=torch.float64)):
-        raise MocoError(f"{name} has no geometry; give a MetaTensor with the image's affine.")
+        raise MocoError(
+            f"{name} has no geometry; give a MetaTensor with the image's affine, or at least its spacing. "
+            "PersistentDataset keeps that only with track_meta=True."
+        )
     if tensor.ndim != 4 or tensor.affine.shape != (4, 4):
         raise MocoError(
             f"{name} has shape {tuple(tensor.shape)}, not (C, X, Y, Z); put channels first, keep a single plane as "
