@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from io import BytesIO
 from queue import SimpleQueue
 from threading import Thread
@@ -13,7 +14,7 @@ from typing import Any
 import torch
 
 from monai_cmr_moco.cohort.process import GpuCall
-from monai_cmr_moco.pipeline.batches import Work, run_together
+from monai_cmr_moco.pipeline.batches import Reply, Work, run_together
 from monai_cmr_moco.pipeline.job import update_result
 
 
@@ -35,7 +36,7 @@ def run_batch(device: str, calls: Sequence[bytes]) -> list[bytes]:
     alike = defaultdict(list)
     for work in works:
         alike[work.step, work.settings].append(work)
-    replies = {}
+    replies: dict[Work, Reply] = {}
     for batch in alike.values():
         try:
             replies.update(zip(batch, run_together(batch, torch.device(device)), strict=True))
@@ -65,7 +66,7 @@ def serve() -> None:
 
     def answer_calls() -> None:
         functions: dict[str, Callable] = {
-            "update_result": lambda *arguments: update_result(*arguments, on_gpu),
+            "update_result": partial(update_result, gpus=on_gpu),
             "run_batch": run_batch,
         }
         reply: object = "ready"

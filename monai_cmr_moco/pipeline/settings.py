@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Final, Literal
 
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.options import METHODS, PRECISIONS
+from monai_cmr_moco.core.options import METHODS, PRECISIONS, Precision
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import Choices
 
@@ -44,7 +44,7 @@ class Settings:
     bundles: Path | None = None
     shape_model: Path | None = None
     device: str = "auto"
-    precision: str = "auto"
+    precision: Precision = "auto"
     choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:

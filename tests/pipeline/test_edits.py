@@ -15,7 +15,7 @@ OUTPUTS = "labels,function"
 
 def edit(path, change):
     image = nib.load(path)
-    labels = np.array(image.dataobj).reshape(image.shape[:3])
+    labels = np.asarray(image.dataobj).copy().reshape(image.shape[:3])
     nib.save(nib.Nifti1Image(change(labels).astype("i2"), image.affine), path)  # as an editor saves it
     return path.read_bytes()
 

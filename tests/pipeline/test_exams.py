@@ -23,7 +23,7 @@ def assert_refused(study, out):
 def rewrite(folder, change):
     for path in folder.glob("*.nii*"):
         image = nib.load(path)
-        nib.save(nib.Nifti1Image(change(np.array(image.dataobj)), image.affine, image.header), path)
+        nib.save(nib.Nifti1Image(change(np.asarray(image.dataobj).copy()), image.affine, image.header), path)
 
 
 def test_another_patients_dicom_in_the_same_folder(simulated, tmp_path, out):
