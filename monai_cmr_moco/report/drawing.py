@@ -15,6 +15,8 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.section import Section
 
+COLOURS: Final = {"short_axis": "#ff5a3c", "long_axis": "#2ee6a6", "right_ventricle": "#5ab4ff", "flagged": "#ffd23c"}
+
 _GREY_OF_LABEL: Final = {BACKGROUND: 0, BLOOD_POOL: 170, MYOCARDIUM: 75, RIGHT_VENTRICLE: 130}
 
 
@@ -61,14 +63,18 @@ def pieces(mask: NDArray, size: int) -> list[Floats]:
     return [polygon[:-1] + corner for polygon in cast(list[Floats], polygons)]
 
 
-def runs(section: Section, points: Floats, label: int) -> NDArray:
-    """The first and last indices (runs, 2) of each stretch of ``points`` (N, 3) that lies in ``label``."""
-    mask = np.pad(section.labels[0].numpy() == label, 1)
-    pixels = geometry.world_to_pixel(section.affine.numpy(), points) + 1
-    corners = np.floor(pixels).astype(int) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
-    values = mask[tuple(corners.clip(0, np.subtract(mask.shape, 1)).transpose(2, 0, 1))]
-    inside = (values * (1 - abs(pixels - corners)).prod(-1)).sum(0) >= 0.5
-    return np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
+def runs(section: Section, points: Floats) -> list[NDArray]:
+    """The first and last indices (runs, 2) of the stretches of ``points`` (N, 3) in each of three regions.
+
+    These are the blood pool, the myocardium and the right ventricle.
+    """
+    labels, pixels = section.labels[0].numpy(), geometry.world_to_pixel(section.affine.numpy(), points).T
+    corners = np.floor(pixels).astype(int) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[..., None]
+    within = corners.clip(0, np.subtract(labels.shape, 1)[:, None])
+    around = labels[within[:, 0], within[:, 1]]
+    weights = ((1 - abs(pixels - corners)) * (corners == within)).prod(1)
+    inside = ((around == np.array([BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE])[:, None, None]) * weights).sum(1) >= 0.5
+    return [np.flatnonzero(ends).reshape(-1, 2) - [0, 1] for ends in np.diff(inside, prepend=False, append=False)]
 
 
 def _grey_range(sections: Sequence[Section]) -> tuple[float, float]:

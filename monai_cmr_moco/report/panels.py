@@ -1,28 +1,31 @@
-"""The before-and-after views of a study, as images and lines that the picture and the report both draw."""
+"""Still views of a study, as images and lines that the picture and the report both draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Final
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, is_left_ventricle
+from monai_cmr_moco.core.labels import BLOOD_POOL, RIGHT_VENTRICLE, is_left_ventricle
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.report.drawing import for_display, outlines, resampled, runs
+from monai_cmr_moco.report.drawing import COLOURS, for_display, outlines, resampled, runs
 from monai_cmr_moco.report.framing import Framing
 
 SIZE: Final = 300
-SHORT_AXIS_COLOUR: Final = "#ff5a3c"
-LONG_AXIS_COLOUR: Final = "#2ee6a6"
-FLAGGED_COLOUR: Final = "#ffd23c"
+"""The side of a before-and-after panel, in pixels."""
 
-_MARGIN = 1.3
-_SMALLEST_WIDTH_MM = 80.0
-_USUAL_SLICE_DISTANCE_MM = 10.0
+_MARGIN: Final = 1.3
+_MARGIN_WITH_RIGHT_VENTRICLE: Final = 1.6
+_USUAL_SLICE_DISTANCE_MM: Final = 10.0
+_NUMBER_HEIGHT: Final = 13
+
+_DRAWN: "WeakKeyDictionary[Result, Panels]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +39,16 @@ class Stroke:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """A grey image of ``SIZE`` × ``SIZE``, lines over it, and slice numbers at their heights on its left edge."""
+    """A square grey image, lines over it, and slice numbers at their heights on its left edge."""
 
     image: Image.Image
     strokes: list[Stroke] = field(default_factory=list)
     numbers: dict[int, float] = field(default_factory=dict)
+
+    def add_number(self, number: int, height: float) -> None:
+        """Write a slice's number, if there is room for it."""
+        if all(abs(height - taken) >= _NUMBER_HEIGHT for taken in self.numbers.values()):
+            self.numbers[number] = height
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,96 +60,135 @@ class PanelPair:
     after: Panel
 
 
-def panel_pairs(result: Result) -> list[PanelPair]:
-    """Each long-axis plane under the short-axis slices that cross it, then two cuts through the stack."""
-    planes, shifts = result.study.planes, result.correction.shifts.cpu().numpy()
-    before = for_display([section.at([0]) for section in result.sections])
-    after = result.correction.apply(before)
-    flagged = {position for notice in result.notices if notice.needs_review for position in notice.planes}
-    framing = Framing.of(after)
-    pixel_mm = max(_MARGIN * framing.size_mm, _SMALLEST_WIDTH_MM) / SIZE
-    old, new = (
-        [
-            (plane.index, sections[position], FLAGGED_COLOUR if position in marked else SHORT_AXIS_COLOUR)
-            for position, plane in enumerate(planes)
-            if plane.view == "sa"
+class Panels:
+    """Draws a result at the first of the frames that were aligned. Planes are given by their positions in the study.
+
+    Attributes:
+        before: The sections as they are shown, at their original positions.
+        after: The same at their corrected positions.
+        framing: Where the ventricle lies after correction.
+        flagged: The planes that a notice asks the reader to look at.
+        stack: The short-axis slices.
+        views: The long-axis planes: first those in which the ventricle was found.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self._planes = result.study.planes
+        self.before = for_display([section.at([0]) for section in result.sections])
+        self.after = result.correction.apply(self.before)
+        self.framing = Framing.of(self.after)
+        self.flagged = {position for notice in result.notices if notice.needs_review for position in notice.planes}
+        self.stack = [position for position, plane in enumerate(self._planes) if plane.view == "sa"]
+        views = [position for position, plane in enumerate(self._planes) if plane.view != "sa"]
+        self.views = sorted(views, key=lambda position: not self.shows_ventricle(position))
+        self._view_pairs: dict[int, PanelPair] = {}
+
+    @staticmethod
+    def of(result: Result) -> "Panels":
+        """The result's panels, which are kept while it lives, so that the picture and the report draw them once."""
+        if result not in _DRAWN:
+            _DRAWN[result] = Panels(result)
+        return _DRAWN[result]
+
+    def shows_ventricle(self, position: int) -> bool:
+        return bool(is_left_ventricle(self.before[position].labels.numpy()).any())
+
+    def pairs(self, views: Sequence[int]) -> list[PanelPair]:
+        """These long-axis planes under the slices that cross them, then cuts through the stack."""
+        self._view_pairs |= {at: self._view_pair(at) for at in views if at not in self._view_pairs}
+        return [*(self._view_pairs[position] for position in views), *self._cut_pairs]
+
+    @cached_property
+    def _cut_pairs(self) -> list[PanelPair]:
+        septum, anterior, _ = self.framing.axes
+        normals = {"septum to lateral wall": anterior, "anterior to inferior": septum}
+        if len(self.views) < 2:
+            normals |= {"at 45°": geometry.unit(anterior + septum), "at 135°": geometry.unit(anterior - septum)}
+        pairs = []
+        for title, normal in normals.items():
+            window = self.framing.window(normal, self.framing.centre, _MARGIN * self.framing.size_mm, SIZE)
+            pairs.append(PanelPair(f"stack, {title}", self._cut(self.before, window), self._cut(self.after, window)))
+        return pairs
+
+    def face_on(self, position: int, pixels: int) -> Panel:
+        """A plane with its contours."""
+        section = self.after[position]
+        window = self._window(section, _MARGIN_WITH_RIGHT_VENTRICLE, pixels)
+        return Panel(resampled(section, window, (pixels, pixels)), self._contours(position, window, 1))
+
+    def _window(self, section: Section, margin: float, pixels: int) -> Floats:
+        affine = section.affine.numpy()
+        return self.framing.window(geometry.plane_normal(affine), affine[:3, 3], margin * self.framing.size_mm, pixels)
+
+    def _colour(self, position: int) -> str:
+        view = "short_axis" if position in self.stack else "long_axis"
+        return COLOURS["flagged" if position in self.flagged else view]
+
+    def _contours(self, position: int, window: Floats, width: float) -> list[Stroke]:
+        section, colour = self.after[position], self._colour(position)
+        affine, labels = section.affine.numpy(), section.labels[0].numpy()
+        regions = (
+            (labels == RIGHT_VENTRICLE, COLOURS["right_ventricle"]),
+            (labels == BLOOD_POOL, colour),
+            (is_left_ventricle(labels), colour),
+        )
+        return [
+            Stroke(geometry.world_to_pixel(window, geometry.pixel_to_world(affine, ring)), colour, width)
+            for mask, colour in regions
+            if mask.any()
+            for ring in outlines(mask)
         ]
-        for sections, marked in ((before, set()), (after, flagged))
-    )
-    pairs, sideways = [], np.cross(framing.up, after[0].affine[:3, 0].numpy())
-    for position, plane in enumerate(planes):
-        if plane.view != "sa":
-            affine = after[position].affine.numpy()
-            in_plane = geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, framing.centre))
-            window = _window(in_plane, geometry.plane_normal(affine), framing.up, pixel_mm)
-            sideways = window[:3, 0]
-            colour = FLAGGED_COLOUR if position in flagged else LONG_AXIS_COLOUR
-            unmoved = geometry.translated(window, -shifts[position])
-            first = _long_axis_panel(before[position], LONG_AXIS_COLOUR, old, unmoved)
-            pairs.append(PanelPair(plane.name, first, _long_axis_panel(after[position], colour, new, window)))
 
-    along = f"stack, cut along {pairs[-1].title}" if pairs else "stack, cut lengthwise"
-    for title, normal in ((along, np.cross(framing.up, sideways)), ("stack, cut across it", sideways)):
-        window = _window(framing.centre, geometry.unit(normal), framing.up, pixel_mm)
-        pairs.append(PanelPair(title, _stack_panel(old, window), _stack_panel(new, window)))
-    return pairs
+    def _view_pair(self, position: int) -> PanelPair:
+        """The window moves with the view, so that both panels share its image and contours."""
+        old, new = self.before[position], self.after[position]
+        window = self._window(new, _MARGIN, SIZE)
+        image, contours = resampled(new, window, (SIZE, SIZE)), self._contours(position, window, 1.5)
+        before, after = Panel(image, list(contours)), Panel(image, list(contours))
+        self._add_slices(before, self.before, geometry.translated(window, (old.affine - new.affine)[:3, 3].numpy()))
+        self._add_slices(after, self.after, window)
+        suffix = "" if self.shows_ventricle(position) else ": no ventricle was found"
+        return PanelPair(self._planes[position].name + suffix, before, after)
 
+    def _add_slices(self, panel: Panel, sections: Sequence[Section], window: Floats) -> None:
+        for position in self.stack:
+            line, colour = _crossing(sections[position], window), self._colour(position)
+            pool, wall, right = runs(sections[position], geometry.pixel_to_world(window, line))
+            panel.strokes.extend(Stroke(line[run], COLOURS["right_ventricle"], 1) for run in right)
+            panel.strokes.extend(Stroke(line[run], colour, 1) for run in pool)
+            panel.strokes.extend(Stroke(line[run], colour, 5) for run in wall)
+            panel.add_number(self._planes[position].index, line[0, 1])
 
-def _window(centre: Floats, normal: Floats, up: Floats, pixel_mm: float) -> Floats:
-    """The affine of a panel on the plane through ``centre``, with the base of the heart at the top."""
-    right = geometry.unit(np.cross(up, normal) + 1e-9)
-    down = np.cross(right, normal)
-    # Whichever way a file stores its axes, the patient's left and back lie to the right.
-    right *= np.sign(right @ [-1, -1, 0.01])
-    window = np.eye(4)
-    window[:3, :3] = np.column_stack([right * pixel_mm, down * pixel_mm, normal])
-    window[:3, 3] = centre - window[:3, :2] @ [SIZE / 2, SIZE / 2]
-    return window
-
-
-def _long_axis_panel(section: Section, colour: str, stack: Sequence[tuple[int, Section, str]], window: Floats) -> Panel:
-    panel, labels = Panel(resampled(section, window, (SIZE, SIZE))), section.labels[0].numpy()
-    for ring in (*outlines(labels == BLOOD_POOL), *outlines(is_left_ventricle(labels))):
-        points = geometry.pixel_to_world(section.affine.numpy(), ring)
-        panel.strokes.append(Stroke(geometry.world_to_pixel(window, points), colour, 1.5))
-    for number, cut, colour in stack:
-        line = _crossing(cut, window)
-        for label, width in ((BLOOD_POOL, 1), (MYOCARDIUM, 5)):
-            found = runs(cut, geometry.pixel_to_world(window, line), label)
-            panel.strokes.extend(Stroke(line[run], colour, width) for run in found)
-        panel.numbers[number] = line[0, 1]
-    return panel
-
-
-def _stack_panel(stack: Sequence[tuple[int, Section, str]], window: Floats) -> Panel:
-    """Each slice as a band that reaches halfway to its neighbours, with the endocardium traced from band to band."""
-    panel = Panel(Image.new("L", (SIZE, SIZE)))
-    crossings = sorted(((_crossing(cut[1], window), cut) for cut in stack), key=lambda pair: pair[0][:, 1].mean())
-    heights = np.array([line[:, 1].mean() for line, _ in crossings])
-    half = np.median(np.diff(heights)) if len(stack) > 1 else _USUAL_SLICE_DISTANCE_MM / np.linalg.norm(window[:3, 1])
-    half /= 2
-    edges = np.round([heights[0] - half, *(heights[1:] + heights[:-1]) / 2, heights[-1] + half]).clip(0, SIZE)
-    ends = []
-    for (line, (number, cut, colour)), height, top, bottom in zip(
-        crossings, heights, edges[:-1], edges[1:], strict=True
-    ):
-        if bottom > top:
-            band = resampled(cut, geometry.translated(window, top * window[:3, 1]), (SIZE, int(bottom - top)))
-            panel.image.paste(band, (0, int(top)))
-        panel.numbers[number] = height
-        pool = runs(cut, geometry.pixel_to_world(window, line), BLOOD_POOL)
-        if len(pool):
-            ends.append(line[[pool[0, 0], pool[-1, 1]]])
-            panel.strokes.extend(Stroke(end + np.array([[0, -2.5], [0, 2.5]]), colour, 5) for end in ends[-1])
-    if len(ends) > 1:
-        panel.strokes[:0] = [Stroke(side, SHORT_AXIS_COLOUR, 1.5) for side in np.stack(ends, axis=1)]
-    return panel
+    def _cut(self, sections: Sequence[Section], window: Floats) -> Panel:
+        """Each slice as a band that reaches halfway to its neighbours, with the endocardium traced across them."""
+        panel, lines = Panel(Image.new("L", (SIZE, SIZE))), {at: _crossing(sections[at], window) for at in self.stack}
+        order = sorted(lines, key=lambda position: lines[position][:, 1].mean())
+        heights = np.array([lines[position][:, 1].mean() for position in order])
+        distances = np.diff(heights) if len(order) > 1 else _USUAL_SLICE_DISTANCE_MM / np.linalg.norm(window[:3, 1])
+        half = np.median(distances) / 2
+        edges = np.round([heights[0] - half, *(heights[1:] + heights[:-1]) / 2, heights[-1] + half]).clip(0, SIZE)
+        ends = []
+        for position, height, top, bottom in zip(order, heights, edges[:-1], edges[1:], strict=True):
+            section, line = sections[position], lines[position]
+            if bottom > top:
+                band = resampled(section, geometry.translated(window, top * window[:3, 1]), (SIZE, int(bottom - top)))
+                panel.image.paste(band, (0, int(top)))
+            panel.add_number(self._planes[position].index, height)
+            pool, _, _ = runs(section, geometry.pixel_to_world(window, line))
+            if len(pool):
+                ends.append(line[[pool[0, 0], pool[-1, 1]]])
+                tick = np.array([[0, -2.5], [0, 2.5]])
+                panel.strokes.extend(Stroke(end + tick, self._colour(position), 5) for end in ends[-1])
+        if len(ends) > 1:
+            panel.strokes[:0] = [Stroke(side, COLOURS["short_axis"], 1.5) for side in np.stack(ends, axis=1)]
+        return panel
 
 
 def _crossing(section: Section, window: Floats) -> Floats:
     """Points (SIZE, 2) from the panel's left edge to its right, along the line in which ``section`` crosses it."""
-    normal = geometry.plane_normal(section.affine.numpy())
+    affine = section.affine.numpy()
+    normal = geometry.plane_normal(affine)
     across, down = normal @ window[:3, :2]
     x = np.arange(SIZE, dtype=float)
-    y = (normal @ (section.affine.numpy()[:3, 3] - window[:3, 3]) - across * x) / (down or 1e-9)
+    y = (normal @ (affine[:3, 3] - window[:3, 3]) - across * x) / (down or 1e-9)
     return np.column_stack([x, y.clip(-SIZE, 2 * SIZE)])

@@ -1,151 +1,204 @@
 import re
+import subprocess
+import sys
+from base64 import b64decode
 from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageColor
+from playwright.sync_api import expect
 
-from monai_cmr_moco.core.notice import Notice
-from monai_cmr_moco.core.study import LeftOut
-from monai_cmr_moco.report import write_picture, write_report
-from monai_cmr_moco.report.panels import FLAGGED_COLOUR, LONG_AXIS_COLOUR, SHORT_AXIS_COLOUR, panel_pairs
-from monai_cmr_moco.simulation import simulate_study
-from tests.report.browser import rendered
-
-FIGURES = {"mcd_before_mm": 2.345, "mcd_after_mm": 0.5, "ssm_dice_before": float("nan")}
-MARKUP = '</title></script><img src=x onerror="document.body.remove()">&ü'
-
-# Counts what each canvas shows, turns the view with a key, and counts again.
-PROBE = """<script>
-const count = () => [...document.querySelectorAll("canvas")].map((canvas) => {
-  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-  const found = [0, 0];
-  for (let at = 0; at < data.length; at += 4) {
-    if (data[at] > 2 * data[at + 1] + 20) found[0] += 1;
-    if (data[at + 1] > 2 * data[at] + 20) found[1] += 1;
-  }
-  return found;
-});
-const first = count();
-window.requestAnimationFrame = (draw) => draw();
-document.querySelector("canvas").dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowDown" }));
-document.body.dataset.counts = [first, count()];
-document.body.dataset.overflow = document.documentElement.scrollWidth > innerWidth;
-document.body.dataset.verdictTop = Math.round(document.getElementById("verdict").getBoundingClientRect().top);
-</script>"""
+from monai_cmr_moco import __version__
+from monai_cmr_moco.report import write_report
+from monai_cmr_moco.report.charts import bulls_eye
+from monai_cmr_moco.report.drawing import COLOURS
+from tests.report.cases import A4, CUT_OFF, FRAMES, MARKUP, PHONE, with_many_views, with_planes
 
 
-@pytest.fixture(scope="module")
-def aligned():
-    return replace(simulate_study(5, motion_mm=4, spacing=(1.6, 1.9)).aligned(), figures=FIGURES)
+def show(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("body[data-ready]")
 
 
-@pytest.fixture(scope="module")
-def doubtful(aligned):
-    study = replace(aligned.study, name=MARKUP, left_out=(LeftOut(MARKUP, "a localiser"),))
-    correction = replace(
-        aligned.correction,
-        notices=(Notice("review", "views_disagree", "the views disagree on the ventricle", (4,)),),
-        statuses=("no_ventricle", *aligned.correction.statuses[1:]),
+def pixels(canvas):
+    """What a canvas holds, as (rows, columns, RGB)."""
+    url = canvas.evaluate("(canvas) => new Promise((done) => requestAnimationFrame(() => done(canvas.toDataURL())))")
+    return np.asarray(Image.open(BytesIO(b64decode(url.partition(",")[2]))).convert("RGB")).astype(int)
+
+
+def places(image, colour):
+    return np.argwhere((abs(image - ImageColor.getrgb(COLOURS[colour])) < 30).all(2))
+
+
+def test_the_report_states_all_that_is_known(page, report, beating):
+    show(page, report)
+    text, measures = page.inner_text("main"), beating.ventricle.measures
+    assert page.inner_text("h1") == MARKUP
+    assert page.locator("#verdict").bounding_box()["y"] < 100
+    for phrase in (
+        "Needs review",
+        "the views disagree on the ventricle (sa slice 4)",
+        *map(beating.describe, beating.notices),
+        f"Method joint, version {__version__}",
+        "2.35 → 0.50 mm",
+        "0.87 mm in the files",
+        "not moved: no ventricle was found",
+        f"{MARKUP}: a localiser",
+    ):
+        assert phrase in text
+    assert "Dice" not in text
+    fractions = [f"{measures[f'{source}ef_percent']:.0f}%" for source in ("", "slices_", "rv_")]
+    expect(page.locator("#measures tr", has_text="Ejection").locator("td")).to_have_text(
+        ["Ejection fraction", *fractions]
     )
-    return replace(aligned, study=study, correction=correction)
+
+    heights = page.locator("#curve .left circle").evaluate_all("(dots) => dots.map((dot) => -dot.cy.baseVal.value)")
+    assert np.ptp(heights / beating.ventricle.lv_volume_ml) < 0.01
+    thicknesses = page.locator("#bulls-eyes g text").all_text_contents()
+    assert np.array(thicknesses, float) == pytest.approx(beating.ventricle.segment_thickness_mm.ravel(), abs=0.051)
 
 
-def gap(panel):
-    """The mean distance in pixels from the ends of the short-axis walls to the long-axis contours."""
-    contours = np.concatenate([stroke.points for stroke in panel.strokes if stroke.colour == LONG_AXIS_COLOUR])
-    ends = np.concatenate([stroke.points for stroke in panel.strokes if stroke.width == 5])
-    return np.linalg.norm(ends[:, None] - contours, axis=2).min(1).mean()
+def test_the_bulls_eye_has_the_standard_layout():
+    centres = {sector.name: np.sign(np.round(sector.centre)).tolist() for sector in bulls_eye(np.full(17, 9.0))}
+    assert centres["basal anterior"] == centres["apical anterior"] == [0, -1]
+    assert centres["mid anteroseptal"] == [-1, -1]
+    assert centres["basal inferolateral"] == [1, 1]
+    assert centres["apical septal"] == [-1, 0]
 
 
-def test_the_true_shifts_bring_the_slices_onto_the_long_axis_contours(aligned):
-    pairs = panel_pairs(aligned)
-    assert [pair.title for pair in pairs][:3] == ["2ch", "3ch", "4ch"]
-    for pair in pairs[:3]:
-        assert gap(pair.after) < min(2, 0.6 * gap(pair.before))
+def test_every_plane_is_shown_with_its_contours_on_the_image(page, report, beating):
+    show(page, report)
+    expect(page.locator(".planes figcaption")).to_have_text([plane.name for plane in beating.study.planes])
+    empty = next(at for at, section in enumerate(beating.sections) if not section.labels.any())
+    expect(page.locator(f"#plane-{empty}")).to_contain_text("no ventricle was found")
+    assert pixels(page.locator(f"#plane-{empty} canvas")).std() > 20
+
+    canvas = page.locator("#plane-5 canvas")
+    drawn = pixels(canvas)
+    page.keyboard.press("c")
+    plain = pixels(canvas)
+    assert np.ptp(plain, axis=2).max() == 0
+    expect(page.locator("polyline").first).to_be_hidden()
+
+    contours = places(drawn, "short_axis")
+    centre = contours.mean(0)
+    assert np.ptp(contours[:, 0]) == pytest.approx(np.ptp(contours[:, 1]), rel=0.15)
+    assert places(drawn, "right_ventricle")[:, 1].mean() < centre[1] - 40
+    # Along a line through the centre: dark myocardium between the two contours, and bright blood within.
+    row = round(centre[0])
+    columns = contours[contours[:, 0] == row, 1]
+    outer, inner = columns.max(), columns[columns < columns.max() - 5].max()
+    assert plain[row, inner - 12 : inner - 4].mean() > 1.8 * plain[row, inner + 4 : outer - 5].mean()
 
 
-def test_lines_lie_on_the_image_and_the_base_is_up(aligned):
-    labels_only = replace(aligned, sections=[replace(section, image=None) for section in aligned.sections])
-    for pair in panel_pairs(labels_only)[:3]:
-        grey = np.asarray(pair.after.image)
-        walls = np.array([stroke.points.mean(0) for stroke in pair.after.strokes if stroke.width == 5]).astype(int)
-        assert np.median(grey[walls[:, 1], walls[:, 0]]) == 75
-        assert np.argwhere(grey > 160)[:, 0].mean() < np.argwhere(grey > 60)[:, 0].mean()
+def test_a_notice_leads_to_its_plane_enlarged(page, report):
+    show(page, report)
+    page.click("#concerns >> text=Show")
+    expect(page.locator("#enlarged figcaption")).to_have_text("sa slice 4")
+    assert page.locator("#enlarged canvas").bounding_box()["height"] > 600
+    assert len(places(pixels(page.locator("#enlarged canvas")), "short_axis")) > 1000
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#enlarged figcaption")).to_have_text("sa slice 5")
+    page.keyboard.press("Escape")
+    page.click(".pairs >> text=4ch")
+    expect(page.locator("#enlarged svg")).to_have_count(2)
 
 
-@pytest.mark.parametrize("views", [("sa", "4ch"), ("sa", "2ch", "3ch", "4ch")])
-def test_the_picture_has_a_column_for_each_view_and_cut(views, tmp_path):
-    write_picture(simulate_study(1, views=views, labels_only=True).aligned(), tmp_path / "picture.png")
-    with Image.open(tmp_path / "picture.png") as picture:
-        assert picture.width // 300 == len(views) + 1
-        colours = {colour for _, colour in picture.getcolors(10**6)}
-    assert {ImageColor.getrgb(SHORT_AXIS_COLOUR), ImageColor.getrgb(LONG_AXIS_COLOUR)} < colours
-    assert ImageColor.getrgb(FLAGGED_COLOUR) not in colours
+def test_the_cine_and_the_surfaces_play(page, report):
+    def state():
+        surfaces = pixels(page.locator("#scene canvas").last)
+        cavity = (pixels(page.locator("#plane-5 canvas")).min(2) > 150)[140:260, 140:260].sum()
+        return np.array([cavity, (surfaces[..., 0] > surfaces[..., 2] + 30).sum()])
+
+    show(page, report)
+    diastole = state()
+    page.click("button:text-is('ES')")
+    assert (0.2 * diastole < state()).all()
+    assert (state() < 0.85 * diastole).all()
+    page.click("#play")
+    page.wait_for_function("(last) => document.querySelector('#frame').value !== last", arg=page.input_value("#frame"))
+    page.keyboard.press("Space")
+    expect(page.locator("#play span")).to_have_text("Play")
 
 
-def test_the_picture_marks_the_plane_to_look_at(doubtful, tmp_path):
-    write_picture(doubtful, tmp_path / "picture.png")
-    flagged = (np.asarray(Image.open(tmp_path / "picture.png")) == ImageColor.getrgb(FLAGGED_COLOUR)).all(2)
-    assert flagged[-300:].sum() > 100
-
-
-ODDITIES = {
-    "no myocardium": lambda sections: [replace(one, labels=one.labels % 2) for one in sections],
-    "an empty view": lambda sections: [*sections[:-1], replace(sections[-1], labels=0 * sections[-1].labels)],
-    "a view parallel to the stack": lambda sections: [*sections[:-1], replace(sections[3], view="4ch")],
-    "a slice across the stack": lambda sections: [replace(sections[-1], view="sa"), *sections[1:]],
-    "blank images": lambda sections: [replace(one, image=0 * one.image) for one in sections],
-}
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("oddity", ODDITIES)
-def test_a_study_that_went_wrong_can_still_be_looked_at(aligned, tmp_path, oddity):
-    odd = replace(aligned, sections=ODDITIES[oddity](aligned.sections))
-    write_picture(odd, tmp_path / "picture.png")
-    write_report(odd, tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.count("<svg") == 10
-    assert not re.search(r"[ ,\[](nan|inf)", page, re.IGNORECASE)
-
-
-def test_the_report_states_what_is_known_and_needs_no_network(aligned, tmp_path):
-    write_report(aligned, tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert ">Aligned<" in page
-    assert "2.35 → 0.50 mm" in page
-    assert "Shape model Dice" not in page
-    assert "What needs a look" not in page
-    assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)"', page))
-
-
-def test_the_report_shows_the_readers_notes_and_doubts(aligned, tmp_path):
-    study = replace(
-        aligned.study,
-        notices=(
-            Notice("note", "missing_frames", "a frame is missing"),
-            Notice("review", "missing_slice", "a slice is missing"),
-        ),
+def test_the_3d_view_names_its_parts_turns_and_resets(page, report):
+    page.add_init_script(
+        "window.written = new Set(); CanvasRenderingContext2D.prototype.fillText = (text) => written.add(text)"
     )
-    write_report(replace(aligned, study=study), tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert all(text in page for text in (">Needs review<", "a frame is missing", "a slice is missing"))
+    show(page, report)
+    assert set(page.evaluate("[...written]")) == {"base", "apex", "sa", "2ch", "3ch", "4ch"}
+    before, after = page.locator("#scene canvas").all()[:2]
+    first = pixels(after)
+    assert min(len(places(first, "short_axis")), len(places(first, "long_axis"))) > 300
+    assert (pixels(before) != first).mean() > 0.02
+    before.press("ArrowDown")
+    assert (pixels(after) != first).mean() > 0.02
+    page.click("#reset")
+    assert (abs(pixels(after) - first) > 30).mean() < 0.002
 
 
-def test_a_browser_shows_the_report(doubtful, tmp_path):
-    path = tmp_path / "report.html"
-    write_report(doubtful, path)
-    path.write_text(path.read_text(encoding="utf-8").replace("</body>", f"{PROBE}</body>"), encoding="utf-8")
-    page = rendered(path)
+def test_a_stray_label_stays_in_view(page, aligned, tmp_path):
+    labels = aligned.sections[5].labels.clone()
+    labels[0, 3:9, 3:9] = 1
+    spans = []
+    for section in (aligned.sections[5], replace(aligned.sections[5], labels=labels)):
+        sections = [*aligned.sections[:5], section, *aligned.sections[6:]]
+        write_report(replace(aligned, sections=sections), tmp_path / "report.html")
+        show(page, tmp_path / "report.html")
+        spans.append(np.ptp(places(pixels(page.locator("#plane-5 canvas")), "short_axis"), axis=0).min())
+    assert spans[1] > 1.3 * spans[0]
 
-    first, turned = np.array(re.search(r'data-counts="(.*?)"', page)[1].split(","), int).reshape(2, 4)
-    assert first.min() > 2000
-    assert (turned != first).all()
-    assert 'data-overflow="false"' in page
-    assert int(re.search(r'data-verdict-top="(\d+)"', page)[1]) < 100
-    assert ">Needs review<" in page
-    assert "<li>the views disagree on the ventricle (sa slice 4)</li>" in page
-    assert "not moved: no ventricle was found" in page
-    assert "<img" not in page
-    assert page.count("<svg") == 10
+
+def test_what_cannot_be_known_is_left_out(page, beating, tmp_path):
+    """A stack alone, with a frame without labels, no myocardium, no timing, and planes of fewer frames."""
+    whole, gap = beating.ventricle, np.where(np.arange(FRAMES) == 3, np.nan, 1)
+    unknown = {name: np.nan * getattr(whole, name) for name in ("epicardium", "times_ms", "segment_thickness_mm")}
+    gapped = {"endocardium": whole.endocardium * gap[:, None, None], "lv_volume_ml": whole.lv_volume_ml * gap}
+    ventricle = replace(whole, **unknown, **gapped, measures={"edv_ml": 150.0})
+    cines = [cine.at([0, 2, 4]) if at == 5 else cine for at, cine in enumerate(beating.cines[:12])]
+    write_report(
+        replace(with_planes(beating, list(range(12))), cines=cines, ventricle=ventricle, figures={}),
+        tmp_path / "report.html",
+    )
+    show(page, tmp_path / "report.html")
+    for _ in range(FRAMES):
+        page.keyboard.press(".")
+    text = page.inner_text("main")
+    assert "no long-axis view" in text
+    assert not re.search("nan|contour distance|Wall thickness", text)
+    expect(page.locator("#curve .left circle")).to_have_count(FRAMES - 1)
+
+
+def test_nothing_is_cut_off_on_a_phone_or_on_paper(page, report, aligned, tmp_path):
+    write_report(with_many_views(aligned), tmp_path / "many.html")
+    for path in (report, tmp_path / "many.html"):
+        show(page, path)
+        for media, size in (("screen", PHONE), ("print", A4)):
+            page.emulate_media(media=media)
+            page.set_viewport_size(size)
+            assert page.evaluate(CUT_OFF) == []
+            assert page.locator(".pair svg").first.bounding_box()["width"] > 120
+        expect(page.locator("#player")).to_be_hidden()
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
+
+
+def test_fifty_noisy_frames_fit_in_two_megabytes(beating, tmp_path):
+    frames, generator = [frame % FRAMES for frame in range(50)], torch.Generator().manual_seed(0)
+    cines = [cine.at(frames) for cine in beating.cines]
+    noise = 0.04 * cines[5].image.max() * torch.randn(cines[5].image.shape, generator=generator)
+    walls = {name: getattr(beating.ventricle, name)[frames] for name in ("endocardium", "epicardium")}
+    cines = [replace(cine, image=cine.image + noise) for cine in cines]
+    write_report(replace(beating, cines=cines, ventricle=replace(beating.ventricle, **walls)), tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+
+
+def test_the_pages_of_one_study_need_no_slow_import():
+    code = (
+        "import sys, monai_cmr_moco.report.study_page; from monai_cmr_moco.report.cohort import cohort_pages;"
+        "cohort_pages([dict(study='a', status='ok', mcd_before_mm=2., mcd_after_mm=1.)], str);"
+        "print({'matplotlib', 'scipy.stats'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
