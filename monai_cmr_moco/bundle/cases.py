@@ -33,11 +33,16 @@ class Case:
     phase: str
     source: LabelledPlanes
     frame: int = 0
+    frame_count: int = 1
 
-    @property
-    def key(self) -> tuple[str, int]:
-        """What it has in common with the same image's case in another set of labels."""
-        return self.name, self.frame
+    def counterpart(self, others: Sequence["Case"]) -> "Case | None":
+        """The same image's case in another set of labels, which may hold other frames of the cine."""
+        for other in others:
+            if other.name == self.name and (
+                other.frame == self.frame if other.frame_count == self.frame_count else other.phase == self.phase
+            ):
+                return other
+        return None
 
     def read(self) -> list[tuple[Plane, Tensor]]:
         """Each plane, with its labels (1, X, Y) in this frame."""
@@ -108,8 +113,7 @@ class Split:
         cases = every if subjects == "all" else self.validation or self.set_aside or every
         advice = "; --subjects all takes every one" if len(cases) < len(every) else ""
         if second is not None:
-            labelled_twice = {case.key for case in second}
-            cases, advice = [case for case in cases if case.key in labelled_twice], ", which have labels in both sets"
+            cases, advice = [case for case in cases if case.counterpart(second)], ", which have labels in both sets"
             if not cases:
                 raise MocoError("--compare_with has no labels for these cases; name its studies or images alike.")
         log.info("Evaluating %d of %d subjects%s.", len(subjects_of(cases)), len(subjects_of(every)), advice)
@@ -124,7 +128,7 @@ def fingerprint(cases: Sequence[Case]) -> str:
     """A hash of the cases' names and labels."""
     digest = hashlib.sha256()
     for case in cases:
-        digest.update(repr(case.key).encode())
+        digest.update(repr((case.name, case.frame)).encode())
         for _, labels in case.read():
             digest.update(labels.numpy().tobytes())
     return digest.hexdigest()

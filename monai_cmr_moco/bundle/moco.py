@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from monai_cmr_moco.cohort.overview import SUMMARY, tally
+from monai_cmr_moco.cohort.overview import conclusion
 from monai_cmr_moco.cohort.run import correct_locations
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
@@ -22,7 +22,7 @@ class MocoEvaluator:
     def run(self) -> None:
         """Raises ``MocoError`` at the end if a study failed."""
         summaries = correct_locations(list(self.dataset), self.output_dir, self.settings, progress=True)
-        outcome = f"{tally(summaries)}. See {self.output_dir / SUMMARY}"
+        outcome = conclusion(summaries, self.output_dir)
         if any(summary["status"] == "failed" for summary in summaries):
             raise MocoError(outcome)
         print(outcome)

@@ -106,7 +106,7 @@ def test_labels_of_end_systole_are_not_paired_with_a_cines_first_frame(labelled,
     save_frame(labelled / "subject0" / "lv_sa.nii.gz", 1, tmp_path / "lv_sa_ES.nii.gz")
     datalist = tmp_path / "list.json"
     datalist.write_text(json.dumps({"training": [{"image": "sa.nii.gz", "label": "lv_sa_ES.nii.gz"}]}))
-    with pytest.raises(MocoError, match="its image is a whole cine"):
+    with pytest.raises(MocoError, match="its image is a whole cine" if listed else "no image of that phase"):
         find_cases("sa", datalist if listed else None, tmp_path, Convention())
 
 

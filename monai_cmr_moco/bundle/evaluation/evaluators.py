@@ -49,16 +49,16 @@ class Evaluation(LabellingEvaluator):
 
     def __init__(self, second_labels: Sequence[Case] | None = None, **engine: Any) -> None:
         super().__init__(**engine)
-        self._second = None if second_labels is None else {case.key: case for case in second_labels}
+        self._second = second_labels
 
     def begin(self) -> None:
         self._rows: list[Row] = []
         self._worst = WorstCases(self.target)
 
     def label(self, source: Case, planes: list[dict]) -> list[Tensor]:
-        if self._second is None:
+        if (second := source.counterpart(self._second or ())) is None:
             return super().label(source, planes)
-        others = self._second[source.key].read()
+        others = second.read()
         grids = [(plane["truth"].shape, plane["original"].affine.numpy()) for plane in planes]
         if len(others) != len(planes) or any(
             labels.shape != shape or not np.allclose(plane.affine, affine, atol=0.05)
