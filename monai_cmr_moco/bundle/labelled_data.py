@@ -92,7 +92,7 @@ def _labelled_frames(name: str, subject: str, source: LabelledPlanes) -> list[Ca
     count = min((each.frame_count for each in labels), default=0)
     pools = np.sum([(each.read(range(count)) == BLOOD_POOL).sum(axis=(1, 2)) for each in labels], axis=0)
     frames = [frame for frame in range(count) if pools[frame]]
-    phases = {0: "ED"}
+    phases = {planes[0].first_frame if count > 1 else 0: "ED"}
     if len(frames) > 1:
         phases = {min(frames, key=pools.item): "ES", max(frames, key=pools.item): "ED"}
     return [Case(name, subject, phases.get(frame, f"frame {frame}"), source, frame, count) for frame in frames]
