@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monai_cmr_moco import correct
 from monai_cmr_moco.bundle.cases import Case, ReadCase, split_by_subject, subjects_of
 from monai_cmr_moco.bundle.convention import Convention
 from monai_cmr_moco.bundle.labelled_data import find_cases
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.labels import left_ventricle
+from monai_cmr_moco.simulation import simulate_study
 from tests.bundles.running import voxels
 
 
@@ -43,6 +46,58 @@ def test_subjects_and_phases_come_from_file_names(tmp_path):
     assert [case.phase for case in cases[2:5]] == ["ED", "ES", "ED"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_lists_views_are_taken_in_any_spelling_and_its_words_are_no_paths(tmp_path, encoding):
+    (tmp_path / "sa").mkdir()
+    views = {"a": "SA", "b": "sa", "c": " Short-axis", "d": None, "e": "4CH", "f": "la_2ch"}
+    for name in views:
+        nibabel.save(nibabel.Nifti1Image(np.ones((8, 8, 1), np.uint8), np.eye(4)), tmp_path / "sa" / f"{name}.nii")
+    entries = [
+        {"image": f"sa/{name}.nii", "label": f"sa/{name}.nii", "view": view, "subject": "sa", "phase": "es"}
+        for name, view in views.items()
+    ]
+    (tmp_path / "list.json").write_text(json.dumps({"training": entries}), encoding=encoding)
+    for view, names in (("sa", "abcd"), ("sa_rv", "abcd"), ("4ch", "de"), ("2ch", "df")):
+        cases = find_cases(view, tmp_path / "list.json", None, Convention(), set_aside=0).training
+        assert [(case.name, case.subject, case.phase) for case in cases] == [(name, "sa", "ES") for name in names]
+
+
+def test_a_cine_may_start_at_any_phase(labelled, tmp_path):
+    for name in ("la_4ch.nii.gz", "lv_la_4ch.nii.gz"):
+        image = nibabel.load(labelled / "subject0" / name)
+        nibabel.save(nibabel.Nifti1Image(np.roll(image.dataobj, -1, axis=3), image.affine), tmp_path / name)
+    assert [case.phase for case in find_cases("4ch", None, tmp_path, Convention()).training] == ["ES", "frame 1", "ED"]
+
+
+def test_a_second_set_is_matched_by_frame_or_where_it_holds_other_frames_by_phase():
+    cine = [Case("a", "a", phase, None, frame, 3) for frame, phase in enumerate(["ED", "frame 1", "ES"])]
+    again = [Case("a", "a", phase, None, frame, 3) for frame, phase in enumerate(["ED", "ES", "frame 2"])]
+    stills = [Case(name, name, phase, None, frame, 2) for name in "ba" for frame, phase in enumerate(["ED", "ES"])]
+    assert [case.counterpart(again) for case in cine] == again
+    assert [case.counterpart(stills) for case in cine] == [stills[2], None, stills[3]]
+
+
+def test_a_result_with_edited_labels_is_training_data(tmp_path):
+    raw = tmp_path / "raw"
+    simulate_study(0, frames=4, views=("sa", "4ch"), slices=7).write(raw)
+    for path in raw.glob("*.nii.gz"):  # end-diastole becomes frame 2
+        image = nibabel.load(path)
+        nibabel.save(nibabel.Nifti1Image(np.roll(image.dataobj, 2, axis=3), image.affine, image.header), path)
+    [summary] = correct(raw, tmp_path / "out", outputs="cines,labels,function")
+    assert summary["ed_frame"] == 2
+    result = tmp_path / "out" / "raw"
+    edited = voxels(result / "lv_sa.nii.gz").copy()
+    edited[:3, :3] = 2
+    nibabel.save(nibabel.Nifti1Image(edited, nibabel.load(result / "lv_sa.nii.gz").affine), result / "lv_sa.nii.gz")
+
+    [case] = find_cases("sa_rv", None, tmp_path / "out", Convention(right_ventricle=3)).training
+    middle = ReadCase(right_ventricle=True)(case)[3]
+    assert case.phase == "ED"
+    np.testing.assert_array_equal(middle["original"].pixels[0], voxels(result / "sa.nii.gz")[..., 3, 2])
+    np.testing.assert_array_equal(left_ventricle(middle["truth"][0]), edited.squeeze()[..., 3])
+    assert middle["label"][2].any()
+
+
 @pytest.mark.parametrize("listed", [False, True])
 def test_another_convention_is_mapped_and_unexpected_values_are_refused(labelled, tmp_path, listed):
     study = shutil.copytree(labelled / "subject0", tmp_path / "study")
@@ -55,7 +110,7 @@ def test_another_convention_is_mapped_and_unexpected_values_are_refused(labelled
 
     def first_labels(convention):
         case = find_cases("sa", datalist if listed else None, study, convention).training[0]
-        return np.stack([labels[0] for _, labels in case.read()], axis=-1)
+        return np.stack([left_ventricle(labels[0]) for _, labels in case.read()], axis=-1)
 
     np.testing.assert_array_equal(first_labels(Convention(3, 2, (1,))), truth[..., 0])
     with pytest.raises(MocoError, match=r"lv_sa.nii.gz holds the unexpected label 3"):
@@ -124,6 +179,8 @@ def test_a_folder_without_images_is_left_out(labelled, tmp_path, caplog):
         ("", "is not JSON"),
         ("[]", "must list"),
         ('{"training": [{"image": "a.nii"}]}', "must list"),
+        ('{"training": [{"image": "a.nii", "label": null}]}', "must list"),
+        ('{"training": [{"image": "a.nii", "label": "b.nii", "view": "long"}]}', "unknown view 'long'"),
         ('{"training": []}', "holds no labelled sa images"),
         ('{"training": [{"image": "a.nii", "label": "b.nii"}]}', "a.nii is listed but missing"),
     ],

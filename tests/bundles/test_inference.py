@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cmr_moco import correct, io
+from monai_cmr_moco import io
 from monai_cmr_moco.bundle.preprocessing import read_image
+from monai_cmr_moco.core.labels import left_ventricle
 from monai_cmr_moco.segmentation import Segmenter
 from tests.bundles.running import BUNDLES, command, contents, refused, rows, run, voxels
 from tests.segmentation.test_weights import blind
@@ -23,7 +24,7 @@ def test_a_bundle_writes_the_segmenters_labels_on_the_images_grid(labelled, tmp_
     planes = io.read_study(io.find_studies([study])[0], only_view=view).of_view(view)
     expected = torch.stack(Segmenter().segment([read_image(plane, range(3)) for plane in planes]))
     assert expected.any()
-    np.testing.assert_array_equal(written.dataobj, expected.permute(2, 3, 0, 1))
+    np.testing.assert_array_equal(written.dataobj, left_ventricle(expected).permute(2, 3, 0, 1))
 
 
 def test_loose_files_are_studies_and_a_bad_one_costs_one_sentence(labelled, tmp_path):
@@ -120,13 +121,34 @@ def test_a_copied_bundle_uses_its_own_weights(labelled, tmp_path, caplog):
         run(copy / "inference.json", bundle_root=BUNDLES / "la_4ch_seg", **paths)
 
 
-def test_the_moco_bundle_gives_the_shifts_of_the_python_call(labelled, tmp_path):
-    study = labelled / "subject1"
-    run("moco/inference.json", dataset_dir=study, output_dir=tmp_path / "bundle", outputs="shifts", method="ssd")
-    correct([study], tmp_path / "call", outputs=["shifts"], method="ssd")
+def test_the_moco_bundle_gives_the_shifts_and_notices_of_the_command(labelled, tmp_path, cmr_moco, capsys):
+    study = shutil.copytree(labelled / "subject1", tmp_path / "subject1")
+    (study / "la_4ch.nii.gz").unlink()
+    run("moco/inference.json", dataset_dir=study, output_dir=tmp_path / "bundle", outputs="shifts", precision="float32")
+    printed = capsys.readouterr().err
+    finished = cmr_moco("correct", study, "-o", tmp_path / "command", "--outputs", "shifts")
     shifts = rows(tmp_path / "bundle" / "subject1" / "shifts.csv")
     assert any(float(row["shift_s_mm"]) for row in shifts)
-    assert shifts == rows(tmp_path / "call" / "subject1" / "shifts.csv")
+    assert shifts == rows(tmp_path / "command" / "subject1" / "shifts.csv")
+    [ours], [theirs] = (rows(tmp_path / name / "summary.csv") for name in ("bundle", "command"))
+    assert ours["notices"] == theirs["notices"] != ""
+    assert ours["message"] in printed
+    assert ours["message"] in finished.text
+
+
+def test_the_moco_bundle_passes_its_settings_on():
+    with refused("There is no precision 'int4'"):
+        run("moco/inference.json", dataset_dir=BUNDLES, precision="int4")
+
+
+def test_a_segmentation_bundle_shows_the_notices_of_reading(labelled, tmp_path, caplog):
+    study = tmp_path / "study"
+    study.mkdir()
+    cine = nibabel.load(shutil.copy(labelled / "subject0" / "la_4ch.nii.gz", study))
+    nibabel.save(cine.slicer[..., 2], study / "la_4ch_ED.nii.gz")
+    run("la_4ch_seg/inference.json", dataset_dir=study, output_dir=tmp_path / "out")
+    [notice] = io.read_study(*io.find_studies([study]), only_view="4ch").notices
+    assert notice.reason in caplog.text
 
 
 def test_a_real_stack_without_long_axis_views_is_segmented(data, tmp_path):
