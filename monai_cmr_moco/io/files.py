@@ -24,7 +24,7 @@ DAMAGED: Final = "damaged file"
 _IN_MEMORY_BYTES: Final = 2**20  # Parsers make hundreds of small reads, which are twice as fast from memory.
 _LOCAL_HEADER: Final = struct.Struct("<26xHH")  # A zip member's header ends in the lengths of its name and extras.
 _ENCRYPTED: Final = 0x1
-_REPEATED_IN_RESULTS: Final = ("planes", "dicom", "edits", "lv_3d", "image_3d")  # They show the same planes again.
+_REPEATED_IN_RESULTS: Final = ("planes", "dicom", "seg", "edits", "lv_3d.nii.gz", "image_3d.nii.gz")
 
 
 @dataclass(frozen=True)
@@ -80,21 +80,28 @@ class StudyFile:
         if self.member is None:
             return BytesIO(self.path.read_bytes()) if is_small else self.path.open("rb")
         if is_small and self.member.compress_type in (ZIP_STORED, ZIP_DEFLATED):
-            return BytesIO(self._unpack(self.member))
+            return BytesIO(self._unpack(self.member, self.size))
         with ZipFile(self.path) as archive:  # The stream keeps the archive open.
             return cast(BinaryIO, BufferedReader(archive.open(self.member)))  # type: ignore[type-var]
 
-    def _unpack(self, member: ZipInfo) -> bytes:
+    def head(self, count: int) -> bytes:
+        """The first ``count`` bytes, or all if there are fewer. The rest is not read, nor unpacked."""
+        if self.member and self.member.compress_type in (ZIP_STORED, ZIP_DEFLATED):
+            return self._unpack(self.member, min(count, self.size))
+        with self.open() if self.member else self.path.open("rb") as stream:
+            return stream.read(min(count, self.size))
+
+    def _unpack(self, member: ZipInfo, count: int) -> bytes:
         # Ten times as fast as through ZipFile, which would parse the whole directory again and inflate with zlib.
         with self.path.open("rb") as archive:
             archive.seek(member.header_offset)
             archive.seek(sum(_LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
-            content = archive.read(min(member.compress_size, 2 * _IN_MEMORY_BYTES))
+            content = archive.read(min(member.compress_size, 2 * count + 1024))
         if member.compress_type == ZIP_DEFLATED:
-            content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(content, self.size + 1)
-        if isal_zlib.crc32(content) != member.CRC:
+            content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(content, max(count, 1))
+        if count == self.size and isal_zlib.crc32(content) != member.CRC:
             raise BadZipFile("wrong checksum")
-        return content
+        return content[:count]
 
 
 def damaged(file: StudyFile) -> StudyError:
@@ -202,7 +209,7 @@ def _tree(root: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry]]:
             continue
         skipped = _REPEATED_IN_RESULTS if is_result(present) else ()
         for entry in entries:
-            if is_hidden(entry.name) or entry.name.startswith(skipped):
+            if is_hidden(entry.name) or entry.name in skipped:
                 continue
             if not entry.is_dir():
                 if entry.is_file() or not os.path.exists(entry):  # noqa: PTH110 - Opening a pipe would never return.

@@ -142,6 +142,7 @@ class VolumeName:
     @lru_cache(maxsize=256)  # A cohort has the same few names in each folder.
     def of(cls, name: str) -> "VolumeName":
         stem = re.sub(r"[-. ]", "_", volume_stem(name).lower().removesuffix(".seq"))
+        is_copy = name.lower().endswith(".seq.nrrd")  # In a result, of the NIfTI file beside it.
         phase, is_ed = 0, False
         if stated := _PHASE.search(stem):
             phase, is_ed = END_SYSTOLE if stated["name"] == "es" else int(stated["number"] or 0), stated["name"] == "ed"
@@ -158,7 +159,7 @@ class VolumeName:
                 is_right_ventricle=role == "rv",
                 phase=phase,
                 is_end_diastole=is_ed,
-                precedence=4 if match["fcn"] else {"lv": 0, "label": 1}.get(role, 2),
+                precedence=4 if match["fcn"] else {"lv": 0, "label": 1}.get(role, 2 + is_copy),
             )
         return cls(is_labels=any(map(_LABEL_WORD.fullmatch, stem.split("_"))), phase=phase, is_end_diastole=is_ed)
 

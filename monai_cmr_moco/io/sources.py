@@ -3,13 +3,17 @@
 Volumes with standard names come first, then DICOM, other volumes, label files, and last guide points.
 """
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.plane import matching_frame
+from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import View
-from monai_cmr_moco.io import names
+from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.guide_points.planes import guide_point_planes
@@ -69,8 +73,28 @@ def read_planes(
     if points and not labels and (use_labels or not found.planes):
         found.planes = guide_point_planes(found, points, choices)
     elif use_labels or not found.planes:
+        _start_at_labelled_frame(found, files)
         add_labels(found, labels, images, choices)
+        _add_segmentations(found, segmentations, choices)
     found.label_files += [file.full_path for file in (*(file.file for file in labels), *points, *segmentations)]
+
+
+def _add_segmentations(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> None:
+    """Label the planes from DICOM segmentations, unless label volumes do."""
+    if files and not any(plane.labels for plane in found.planes):
+        from monai_cmr_moco.io.dicom.seg import seg_labels  # highdicom is slow to import.
+
+        cines = seg_labels(files, found.planes, choices.label_values)
+        found.planes = [replace(plane, labels=cine) for plane, cine in zip(found.planes, cines, strict=True)]
+
+
+def _start_at_labelled_frame(found: Inventory, files: Sequence[StudyFile]) -> None:
+    """In a result that is read as a study, the record says which frame the labels of one frame show."""
+    for record in (file for file in files if file.name == "record.json" and found.planes):
+        with suppress(ValueError, TypeError, KeyError, OSError):  # Another tool's file, or an earlier release's.
+            frame = int(json.loads(record.head(limits.MAX_TEXT_BYTES))["label_frame"])
+            usual = Study(found.name, tuple(found.planes)).frame_count
+            found.planes = [replace(p, first_frame=matching_frame(frame, usual, p.frame_count)) for p in found.planes]
 
 
 def _is_cine(file: VolumeFile) -> bool:

@@ -33,8 +33,12 @@ def of_left_out(left_out: Sequence[LeftOut]) -> Iterator[Notice]:
         yield Notice("note", "left_out", f"left out {some_sources(items)}: {items[0].reason}")
 
 
+def _has_first_labels(plane: Plane) -> bool:
+    return plane.labels is not None and bool(plane.labels.read([plane.first_frame % plane.labels.frame_count]).any())
+
+
 def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
-    """The notices on missing frames, late starts and an uneven stack."""
+    """The notices on missing frames, late starts, blank labels and an uneven stack."""
     starts = [plane.acquisition.start_ms for plane in planes if plane.acquisition.start_ms is not None]
     for position, plane in enumerate(planes):
         if missing := plane.acquisition.missing_frames:
@@ -43,6 +47,11 @@ def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
         if (start := plane.acquisition.start_ms) and (delay := start - median(starts)) > _LATE_START_MS:
             reason = f"{plane.source} starts {delay:.0f} ms after the other planes, so it lacks end-diastole"
             yield Notice("review", "late_start", reason, (position,))
+    labelled = [n for n, plane in enumerate(planes) if plane.cine and plane.labels and plane.labels.frame_count > 1]
+    for positions in grouped(labelled, lambda position: planes[position].view):
+        if not any(_has_first_labels(planes[position]) for position in positions):
+            reason = "your labels leave the first frame blank, so the networks label it (see --frames)"
+            yield Notice("note", "unlabelled_frame", reason, tuple(positions))
     stack = [plane for plane in planes if plane.view == "sa" and plane.cine]
     if len({plane.source for plane in stack}) > 1 and not is_one_stack(stack):
         sizes, counts = {plane.shape for plane in stack}, {plane.frame_count for plane in stack}

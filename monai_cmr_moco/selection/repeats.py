@@ -91,7 +91,7 @@ def _agreement(section: "Section", crossing: Sequence["Section"]) -> float:
 
     if not crossing:
         return 0.0
-    theirs, mask = intersect(section.affine, section.labels.shape[1:], [other.at([0]) for other in crossing])
-    theirs, own = left_ventricle(theirs[:, mask]), left_ventricle(section.labels[:1, mask])
+    theirs, mask = intersect(section.affine, section.labels.shape[1:], crossing)
+    theirs, own = left_ventricle(theirs[:, mask]), left_ventricle(section.labels[:, mask])
     either = is_left_ventricle(theirs) | is_left_ventricle(own)
     return float(((theirs == own) & either).sum() / either.sum().clamp(min=1))

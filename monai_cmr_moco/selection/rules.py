@@ -13,7 +13,7 @@ from monai_cmr_moco.core.views import View
 from monai_cmr_moco.selection import exams, missing, notices, repeats, strays, views
 from monai_cmr_moco.selection.cavity import Cavity
 from monai_cmr_moco.selection.inventory import Inventory
-from monai_cmr_moco.selection.sections import label_sections
+from monai_cmr_moco.selection.sections import first_frames_on_cpu, known_labels, read_sections
 
 if TYPE_CHECKING:  # reading a study needs no torch
     from monai_cmr_moco.core.section import Section
@@ -53,20 +53,22 @@ def select(study: Study, sections: Sequence["Section"], choices: Choices = NO_CH
     if not needs_labels(study):
         return study, list(sections)
     found = Inventory(study.name, [_as_chosen(plane, choices) for plane in study.planes], list(study.left_out))
-    shown = dict(zip(found.planes, sections, strict=True))
+    given = dict(zip(found.planes, sections, strict=True))
+    shown = dict(zip(found.planes, first_frames_on_cpu(sections), strict=True))
     axis = views.likely_axis(found.planes)
-    if cavity := Cavity.of(sections):
+    if cavity := Cavity.of(list(shown.values())):
         strays.drop_right_heart_views(found, shown, cavity, axis)
         axis = anatomy.long_axis([shown[plane] for plane in found.planes])
     repeats.drop_repeats(found, shown, cavity)
     strays.drop_slices_beside_the_stack(found, shown)
     _check_intact(found.planes)
-    kept = [shown[plane] for plane in found.planes]
-    named = views.named(found.planes, axis, kept)
+    named = views.named(found.planes, axis, [shown[plane] for plane in found.planes])
     order = views.study_order(named, axis)
     planes = views.numbered([named[n] for n in order])
     settled = tuple(plane.acquired(view_is_given=True, index_is_given=True) for plane in planes)
-    return _finished(replace(study, planes=settled), found), [replace(kept[n], view=named[n].view) for n in order]
+    return _finished(replace(study, planes=settled), found), [
+        replace(given[found.planes[n]], view=named[n].view) for n in order
+    ]
 
 
 def select_planes(study: Study, segmenter: "Segmenter", choices: Choices = NO_CHOICES) -> Study:
@@ -80,7 +82,13 @@ def select_and_label(
     study: Study, segmenter: "Segmenter", frames: Sequence[int] = (0,), choices: Choices = NO_CHOICES
 ) -> tuple[Study, list["Section"]]:
     """:func:`select` on the ``frames``, labelled by the user's files or else by the networks."""
-    return select(study, label_sections(study, segmenter, frames), choices)
+    sections = read_sections(study, frames, segmenter.device)
+    if not all(section.is_labelled for section in sections):
+        known = zip(sections, known_labels(study, frames, segmenter.device), strict=True)
+        imaged = {section: labels for section, labels in known if section.image is not None}
+        found = dict(zip(imaged, segmenter.segment(list(imaged), list(imaged.values())), strict=True))
+        sections = [replace(section, labels=found.get(section, section.labels)) for section in sections]
+    return select(study, sections, choices)
 
 
 def needs_labels(study: Study) -> bool:

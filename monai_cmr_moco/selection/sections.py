@@ -15,7 +15,6 @@ if TYPE_CHECKING:  # reading a study needs no torch
     import torch
 
     from monai_cmr_moco.core.section import Section
-    from monai_cmr_moco.segmentation import Segmenter
 
 
 def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.device | str" = "cpu") -> list["Section"]:
@@ -86,12 +85,9 @@ def _tensor(pixels: NDArray, dtype: type, device: "torch.device | str") -> "torc
     return torch.from_numpy(np.array(pixels, dtype=dtype, order="C")).to(device)
 
 
-def label_sections(study: Study, segmenter: "Segmenter", frames: Sequence[int] | None) -> list["Section"]:
-    """:func:`read_sections`, with the networks' labels where the user has none."""
-    sections = read_sections(study, frames, segmenter.device)
-    if all(section.is_labelled for section in sections):
-        return sections
-    known = zip(sections, known_labels(study, frames, segmenter.device), strict=True)
-    imaged = {section: labels for section, labels in known if section.image is not None}
-    found = dict(zip(imaged, segmenter.segment(list(imaged), list(imaged.values())), strict=True))
-    return [replace(section, labels=found.get(section, section.labels)) for section in sections]
+def first_frames_on_cpu(sections: Sequence["Section"]) -> list["Section"]:
+    """What the rules look at, fetched from the device in one transfer."""
+    from monai_cmr_moco.core.devices import transfer
+
+    labels = transfer([section.labels[:1] for section in sections], "cpu")
+    return [replace(s, affine=s.affine.cpu(), labels=own, image=None) for s, own in zip(sections, labels, strict=True)]

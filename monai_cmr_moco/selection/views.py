@@ -7,14 +7,16 @@ three-chamber view leans towards the aortic valve, and the four-chamber view lie
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import product
+from operator import contains
 from typing import TYPE_CHECKING, Final
 
 import numpy as np
 
 from monai_cmr_moco.core import anatomy
 from monai_cmr_moco.core.anatomy import USUAL_AXIS
-from monai_cmr_moco.core.geometry import SAME_VIEW_DEGREES, Floats, angle_between, unit
+from monai_cmr_moco.core.geometry import SAME_VIEW_DEGREES, Floats, angle_between, pixel_to_world, unit
+from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.selection.inventory import Inventory
@@ -25,13 +27,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Planning:
-    """How long-axis views are planned, in degrees."""
+    """How long-axis views are planned. Angles are in degrees."""
 
     most_tilt: float = 30  # from the long axis: a plane that leans further is no long-axis view
     rotations: tuple[float, ...] = (0, 65, 115)  # of the 2ch, 3ch and 4ch views
+    septum: float = 105  # the rotation of the right ventricle's centroid
     heart_spread: float = 15  # how much whole hearts differ in their rotation
     view_spread: float = 13  # how much a single view differs from where its heart would have it
     hint_worth: float = 2  # in squared spreads: a description settles only a plane about halfway between two views
+    least_usual: float = 0.7  # the cosine with the usual axis above which no heart is mirrored
+    least_outflow: float = 0.08  # as a share: a smaller difference between two views' openings says nothing
 
 
 _PLANNING: Final = _Planning()
@@ -99,43 +104,74 @@ def named(planes: Sequence[Plane], axis: Floats, sections: Sequence["Section"] =
     groups = parallel_groups([plane for plane in planes if plane.view != "sa"])
     if all(plane.acquisition.view_is_given for group in groups for plane in group):
         return list(planes)
-    up, side = _heart_axes(axis, anatomy.septum_direction(sections))
+    if (septum := anatomy.septum_direction(sections)) is not None:
+        return _named_in(planes, groups, axis, *_axes_by_septum(axis, septum))
+    up, side = _axes_by_head(axis)
+    usual, mirrored = (_named_in(planes, groups, axis, up, sign * side) for sign in (1, -1))
+    if axis @ USUAL_AXIS > _PLANNING.least_usual:
+        return usual
+    # A turned heart and a mirrored one have the same angles, with the 3ch and 4ch views exchanged.
+    lead = _outflow_lead(usual, sections) - _outflow_lead(mirrored, sections)
+    is_mirrored = lead < 0 if abs(lead) > 2 * _PLANNING.least_outflow else axis[0] > 0.2 and axis[1] > 0
+    return mirrored if is_mirrored else usual
+
+
+def _named_in(
+    planes: Sequence[Plane], groups: list[list[Plane]], axis: Floats, up: Floats, side: Floats
+) -> list[Plane]:
     names: dict[Plane, View] = {}
     for batch in [groups] if len(groups) <= _MOST_NAMED_TOGETHER else [[group] for group in groups]:
         along = np.cross([group[0].normal for group in batch], axis)
         rotations = np.degrees(np.arctan2(along @ side, along @ up))
-        options = [[p.view for p in group if p.acquisition.view_is_given][:1] or _ROTATIONS for group in batch]
-        _, views = min((_misfit(batch, rotations, views), views) for views in product(*options))
+        given = ([p.view for p in group if p.acquisition.view_is_given][:1] for group in batch)
+        namings = list(product(*(views or _ROTATIONS for views in given)))
+        views = namings[int(_misfits(batch, rotations, namings).argmin())]
         names.update((plane, view) for group, view in zip(batch, views, strict=True) for plane in group)
     return [
         plane if plane.acquisition.view_is_given else replace(plane, view=names.get(plane, "sa")) for plane in planes
     ]
 
 
-def _heart_axes(axis: Floats, septum: Floats | None) -> tuple[Floats, Floats]:
-    """Across the long axis: the direction of the head, and the side that the septum is on."""
-    head = np.array([0.0, 0.0, -1.0 if axis[2] > 0.3 else 1.0])  # No apex points up, whatever the header says.
-    side = np.cross(axis, head)
-    # Without a right ventricle to show it, a heart is mirrored if its apex points to the right and the front.
-    is_mirrored = axis[0] > 0.2 and axis[1] > 0 if septum is None else septum @ side < 0
-    return np.cross(side, axis), -side if is_mirrored else side
+def _axes_by_head(axis: Floats) -> tuple[Floats, Floats]:
+    """Across the long axis: the direction of the head, and the side of the septum in a heart that is not mirrored."""
+    side = np.cross(axis, [0.0, 0.0, -1.0 if axis[2] > 0.3 else 1.0])  # No apex points up, whatever a header says.
+    return np.cross(side, axis), side
+
+
+def _axes_by_septum(axis: Floats, septum: Floats) -> tuple[Floats, Floats]:
+    """The same two, turned with this heart. The head only tells whether the heart is mirrored."""
+    onward = np.cross(axis, septum) * np.copysign(1, septum @ _axes_by_head(axis)[1])
+    cosine, sine = np.cos(np.radians(_PLANNING.septum)), np.sin(np.radians(_PLANNING.septum))
+    return cosine * septum - sine * onward, sine * septum + cosine * onward
+
+
+def _outflow_lead(planes: Sequence[Plane], sections: Sequence["Section"]) -> float:
+    """How much wider the base of the 3ch view opens than that of the 4ch view, as a logarithm: it has two valves."""
+    openings = {}
+    for plane, section in zip(planes, sections, strict=False):
+        labels = section.labels[0].cpu().numpy()
+        rims = (np.roll(labels == BLOOD_POOL, step, axis) for axis in (0, 1) for step in (-1, 1))
+        if len(gap := np.argwhere(np.logical_or.reduce(list(rims)) & (labels == BACKGROUND))) > 3:
+            openings[plane.view] = np.log(pixel_to_world(plane.affine, gap).var(axis=0).sum()) / 2
+    return openings["3ch"] - openings["4ch"] if {"3ch", "4ch"} <= openings.keys() else 0.0
 
 
 def _wrapped(degrees: Floats) -> Floats:
     return (degrees + 90) % 180 - 90
 
 
-def _misfit(groups: Sequence[Sequence[Plane]], rotations: Floats, views: Sequence[View]) -> float:
-    """How unlikely it is that the groups show ``views``, in squared spreads."""
+def _misfits(groups: Sequence[Sequence[Plane]], rotations: Floats, namings: Sequence[Sequence[View]]) -> Floats:
+    """How unlikely each naming of the groups is, in squared spreads."""
     heart_spread, view_spread = _PLANNING.heart_spread, _PLANNING.view_spread
-    misses = _wrapped(rotations - [_ROTATIONS[view] for view in views])
-    heart = misses.sum() / (len(misses) + (view_spread / heart_spread) ** 2)
-    misfit = (heart / heart_spread) ** 2 + (((misses - heart) / view_spread) ** 2).sum()
-    for a, b in combinations(range(len(views)), 2):
-        if views[a] == views[b]:  # A view is planned again only at about the same angle.
-            misfit += (_wrapped(rotations[a] - rotations[b]) / SAME_VIEW_DEGREES) ** 2
-    hinted = sum(any(p.acquisition.hint == view for p in group) for group, view in zip(groups, views, strict=True))
-    return float(misfit - _PLANNING.hint_worth * hinted)
+    usual = np.array([[_ROTATIONS[view] for view in views] for views in namings])
+    misses = _wrapped(rotations - usual)
+    heart = misses.sum(axis=1) / (len(groups) + (view_spread / heart_spread) ** 2)
+    misfits = (heart / heart_spread) ** 2 + (((misses - heart[:, None]) / view_spread) ** 2).sum(axis=1)
+    # A view is planned again only at about the same angle.
+    apart = (_wrapped(rotations[:, None] - rotations) / SAME_VIEW_DEGREES) ** 2
+    misfits += ((usual[:, None] == usual[..., None]) * apart).sum(axis=(1, 2)) / 2
+    hints = [{plane.acquisition.hint for plane in group} for group in groups]
+    return misfits - _PLANNING.hint_worth * np.array([sum(map(contains, hints, views)) for views in namings])
 
 
 def study_order(planes: Sequence[Plane], axis: Floats) -> list[int]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from monai_cmr_moco.io import Choices, find_studies, read_study
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import align_study
+from monai_cmr_moco.pipeline.steps import find_shifts
 
 
 def located(path):
@@ -17,7 +17,7 @@ def read(path, use_labels=False, only_view=None, **choices):
 
 
 def aligned(path, use_labels=False, **choices):
-    return align_study(located(path), Settings(use_labels=use_labels, choices=Choices(**choices)))
+    return find_shifts(located(path), Settings(use_labels=use_labels, choices=Choices(**choices)))
 
 
 def reasons(study):
@@ -27,4 +27,4 @@ def reasons(study):
 def assert_same_shifts(result, expected, tolerance_mm=0.02):
     assert [plane.name for plane in result.study.planes] == [plane.name for plane in expected.study.planes]
     misses = np.linalg.norm(result.correction.shifts - expected.correction.shifts, axis=1)
-    assert misses.max() < tolerance_mm
+    assert misses.max() < tolerance_mm, misses

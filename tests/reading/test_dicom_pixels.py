@@ -65,7 +65,7 @@ def test_an_unknown_compression_is_named(series, tmp_path):
     images = [encode(image, uid.RLELossless) for image in series[8]]
     for image in images:
         image.file_meta.TransferSyntaxUID = uid.MPEG2MPML
-    with pytest.raises(StudyError, match=r"0000\.dcm is compressed in a way that cannot be read"):
+    with pytest.raises(StudyError, match=r"series 9, image 1 \(file 1\) is compressed in a way that cannot be read"):
         only_plane(write_dicom(images, tmp_path)).cine.read([0])
 
 
@@ -122,6 +122,6 @@ def test_files_without_a_preamble_are_read(series, tmp_path):
     ],
 )
 def test_geometry_is_never_guessed(series, attributes, tmp_path):
-    with pytest.raises(StudyError, match=r"0000\.dcm has no usable position") as refusal:
+    with pytest.raises(StudyError, match=r"series 9, image 1 \(file 1\) has no usable position") as refusal:
         only_plane(write_dicom(changed(series[8], **attributes), tmp_path))
     assert refusal.value.cause == "missing geometry"

@@ -272,7 +272,7 @@ def test_a_heading_decides_and_row_numbers_are_no_paths(text, expected, tmp_path
 
 def test_a_long_list_is_read_without_holding_its_table(tmp_path):
     touch(tmp_path, "a/sa.nii")
-    size = (tmp_path / "list.csv").write_text("path,notes\n" + ("a" + ",xy" * 60 + "\n") * 20_000)
+    size = (tmp_path / "list.csv").write_text("path,notes\n" + ("a" + ",xy" * 3 + "," + "z" * 200 + "\n") * 10_000)
     tracemalloc.start()
     names, (_, peak) = found(tmp_path / "list.csv"), tracemalloc.get_traced_memory()
     tracemalloc.stop()

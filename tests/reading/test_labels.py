@@ -10,8 +10,9 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import left_ventricle
 from monai_cmr_moco.core.views import VIEWS, image_name
 from monai_cmr_moco.io.writers import write_user_labels
-from tests.reading.exports import as_dicom, as_volume, write_dicom, write_nifti, zipped
+from tests.reading.exports import as_dicom, as_volume, changed, new_series, write_dicom, write_nifti, zipped
 from tests.reading.results import aligned, assert_same_shifts, read, reasons
+from tests.writers.test_seg import PATIENT, users_seg
 
 
 @pytest.fixture
@@ -185,6 +186,18 @@ def test_corrected_labels_beside_raw_images_are_refused(simulated, view, tmp_pat
     (tmp_path / "out" / name).replace(tmp_path / "raw" / name)
     with pytest.raises(StudyError, match=f"{name} was corrected by cmr-moco and .* was not"):
         read(tmp_path / "raw", use_labels=True)
+
+
+def test_a_dicom_segmentation_is_listed_and_serves_as_labels(simulated, tmp_path):
+    images = changed(as_dicom(simulated.study), StudyDate="", StudyTime="", **PATIENT)
+    stack = new_series(images[:30], 20)
+    labels = np.stack([plane.labels.read([0])[0].T for plane in simulated.study.of_view("sa")])
+    seg = users_seg(stack[::5], np.stack([labels == 1, labels == 2], axis=-1), ["LV cavity", "Myocardium"])
+    write_dicom([*stack, *images[30:], seg], tmp_path)
+    study = read(tmp_path, use_labels=True)
+    assert ([path.parent.name for path in study.label_files], study.left_out) == (["series_80"], ())
+    assert_true_labels(study, simulated, views=["sa"])
+    assert not read(tmp_path, leave_out=("80",)).label_files
 
 
 def write_segments(path, layers, affine, segments):

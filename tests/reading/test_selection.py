@@ -3,15 +3,18 @@
 from dataclasses import replace
 from itertools import combinations
 
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.labels import left_ventricle
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io import Choices
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import select_and_label, select_planes
+from monai_cmr_moco.selection import select, select_and_label, select_planes
 from monai_cmr_moco.selection.inventory import Inventory
 from monai_cmr_moco.selection.rules import select_by_headers
 from monai_cmr_moco.simulation import simulate_study
@@ -45,8 +48,8 @@ def views_by_geometry(planes):
     return [plane.view for plane in sorted(study.planes, key=lambda plane: int(plane.source))]
 
 
-def test_the_real_study_has_six_slices_and_three_views(siemens):
-    study, sections = select_and_label(siemens, Segmenter())
+def test_the_real_study_has_six_slices_and_three_views(siemens_labelled):
+    study, sections = siemens_labelled
     assert chosen(study) == SIEMENS
     assert [reason[:18] for reason in reasons(study).values()] == ["a right-heart view"] * 2
     images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
@@ -83,6 +86,37 @@ def test_simulated_patients_views_are_named_by_geometry(mirror):
         planes = simulate_study(seed, labels_only=True, shape=(32, 32), spacing=5, slices=5).study.planes
         mirrored = [replace(plane, affine=np.diag([mirror, 1, 1, 1]) @ plane.affine) for plane in planes]
         assert views_by_geometry(mirrored) == [plane.view for plane in planes]
+
+
+POSES = {
+    **{
+        f"turned by {angle}": Rotation.from_euler("z", angle, degrees=True).as_matrix() for angle in (-90, -60, 90, 180)
+    },
+    "feet first": np.diag([-1, 1, -1]),
+    "mirrored": np.diag([-1, 1, 1]),
+    "mirrored and prone": np.diag([1, -1, 1]),
+}
+
+
+@pytest.fixture(scope="module")
+def siemens_labelled(siemens):
+    return select_and_label(siemens, Segmenter())
+
+
+@pytest.mark.parametrize("has_right_ventricle", [True, False])
+@pytest.mark.parametrize("pose", POSES)
+def test_views_are_named_from_the_anatomy_however_the_patient_lies(siemens_labelled, pose, has_right_ventricle):
+    study, sections = siemens_labelled
+    move = nib.affines.from_matvec(POSES[pose].astype(float))
+    planes = [replace(plane, view="sa", affine=move @ plane.affine) for plane in study.planes]
+    unnamed = [plane.acquired(view_is_given=False, index_is_given=False, hint=None) for plane in planes]
+    found = select_by_headers(Inventory(planes=unnamed), Choices())
+    labels = {plane.source: section.labels for plane, section in zip(study.planes, sections, strict=True)}
+    keep = torch.clone if has_right_ventricle else left_ventricle
+    moved = [Section(plane.view, torch.tensor(plane.affine), keep(labels[plane.source])) for plane in found.planes]
+    selected, moved = select(found, moved)
+    assert chosen(selected) == SIEMENS
+    assert [section.view for section in moved] == [view for view, _ in SIEMENS]
 
 
 def test_slices_run_from_base_to_apex_even_in_an_upturned_study(simulated, tmp_path):

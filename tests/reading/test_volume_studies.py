@@ -1,5 +1,6 @@
 """Studies of volumes whose names, phases or axes are not the usual ones."""
 
+import json
 import pickle
 from itertools import product
 
@@ -84,6 +85,7 @@ def test_labels_of_a_later_frame_only_are_known_there(simulated, write, tmp_path
     write("sa", "sa")
     study = read(tmp_path, use_labels=True)
     assert [section.is_labelled for frame in (0, 2) for section in read_sections(study, [frame])[:1]] == [False, True]
+    assert [(notice.code, notice.planes) for notice in study.notices] == [("unlabelled_frame", tuple(range(6)))]
     known = known_labels(study, None)
     assert [list(frames) for frames in known] == [[2]] * 6
     assert np.array_equal(known[3][2], simulated.study.planes[3].labels.read([2])[0])
@@ -129,6 +131,17 @@ def test_two_phases_are_both_used(simulated, write, names, kinds, tmp_path):
     assert len(study.image_files) == 2 * ("stills" in kinds)
     if kinds != "labels":
         assert np.array_equal(study.planes[2].cine.read(frames), true.cine.read([0, 2]))
+
+
+def test_a_result_is_a_study_whose_labels_show_its_end_diastole(cmr_moco, write, tmp_path):
+    for name, view in {"SA": "sa", "LA": "4ch"}.items():
+        write(f"in/001_{name}_CINE", view, lambda pixels: np.roll(pixels, 3, axis=3))
+        write(f"in/001_{name}_ES", view, lambda pixels: pixels[..., 2])
+    cmr_moco("correct", tmp_path / "in", "-o", tmp_path / "out", "--workers", 0, "--outputs", "cines,labels,volume")
+    (result,) = (tmp_path / "out").glob("*/record.json")
+    frame, study = json.loads(result.read_text())["label_frame"], read(result.parent, use_labels=True)
+    assert frame > 0
+    assert [list(frames) for frames in known_labels(study, None)] == [[frame]] * 7
 
 
 def test_a_stack_of_one_phase_is_used_beside_cines(write, tmp_path):

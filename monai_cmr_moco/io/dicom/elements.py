@@ -1,34 +1,28 @@
-"""The few DICOM attributes that we use, read as raw bytes. Each distinct value is converted once."""
+"""The few DICOM attributes that we use, as raw bytes. A study has hundreds of files, for which pydicom is too slow."""
 
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
-from io import BytesIO
-from typing import BinaryIO, Final, cast
+from struct import Struct, calcsize, unpack_from
+from typing import Any, Final, NamedTuple
 
 from isal import isal_zlib
 from pydicom import uid
-from pydicom.datadict import DicomDictionary, keyword_dict
-from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.dataset import Dataset
-from pydicom.filereader import data_element_generator
-from pydicom.values import convert_numbers, convert_SQ
+from pydicom.datadict import dictionary_VR, keyword_dict
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
 
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile
 
-Element = RawDataElement | DataElement
-
-PIXEL_DATA: Final = keyword_dict["PixelData"]
 UNDEFINED_LENGTH: Final = 0xFFFFFFFF
-_PREAMBLE_BYTES: Final = 128
+_PREAMBLE_BYTES: Final = 132
 _BINARY_FORMATS: Final = {"US": "H", "UL": "L", "FD": "d"}
+# How much of a file is read at first, and beyond a long element. Pixels in an archive stay packed.
+_STEP_ON_DISK: Final = 2**20
+_STEP_IN_ARCHIVE: Final = 2**14
 
 # fmt: off
 _KEYWORDS: Final = (
+    "MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID", "TransferSyntaxUID",
     "SOPClassUID", "SOPInstanceUID", "PatientID", "PatientName", "StudyInstanceUID", "FrameOfReferenceUID",
     "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ProtocolName", "InstanceNumber", "AcquisitionTime",
     "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "InversionTime", "DerivationDescription",
@@ -36,9 +30,8 @@ _KEYWORDS: Final = (
     "EchoTime", "EffectiveEchoTime", "TriggerTime", "NominalCardiacTriggerDelayTime", "TemporalPositionIdentifier",
     "TemporalPositionIndex", "CardiacNumberOfImages", "NominalInterval", "RRIntervalTimeNominal", "HeartRate",
     "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
-    "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation", "BitsAllocated", "BitsStored",
-    "PixelRepresentation", "RescaleSlope", "RescaleIntercept",
-    "ConcatenationFrameOffsetNumber", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PixelData",
+    "Rows", "Columns", "NumberOfFrames", "PhotometricInterpretation", "BitsAllocated", "BitsStored",
+    "PixelRepresentation", "RescaleSlope", "RescaleIntercept", "ConcatenationFrameOffsetNumber", "PixelData",
 )
 # Standard groups only: a private one may hold a position that is not the frame's.
 _FUNCTIONAL_GROUPS: Final = (
@@ -48,121 +41,170 @@ _FUNCTIONAL_GROUPS: Final = (
     "UnassignedSharedConvertedAttributesSequence", "UnassignedPerFrameConvertedAttributesSequence",
 )
 # fmt: on
-_TAGS: Final = [keyword_dict[keyword] for keyword in _KEYWORDS]
-_TAG_SET: Final = frozenset(_TAGS)
-_GROUP_TAGS: Final = [keyword_dict[keyword] for keyword in _FUNCTIONAL_GROUPS]
+_SEQUENCES: Final = {"SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", *_FUNCTIONAL_GROUPS}
+_SHORT_VRS: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
+_LONG_VRS: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 
 
-class Attributes(dict[int, Element]):
-    """Elements by tag, with their values by keyword. An absent, empty or malformed value reads as empty."""
+class Span(NamedTuple):
+    """Where the pixel data starts, and how much of it the file holds, which is undefined if it is compressed."""
+
+    offset: int
+    length: int
+
+
+class Attributes(dict[str, Any]):
+    """Raw values by keyword, with a sequence as a list of these. An absent, empty or malformed value reads as empty."""
+
+    byte_order = "<"
 
     def text(self, keyword: str) -> str:
-        element = self.get(keyword_dict[keyword])
-        value = element.value if element else None
-        return value.decode("latin-1").strip(" \0") if isinstance(value, bytes) else ""
+        return value.decode("latin-1").strip(" \0") if (value := self.get(keyword)) else ""
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
-        element = self.get(tag := keyword_dict[keyword])
-        if not isinstance(element, RawDataElement) or not element.value:
-            return ()
-        return _numbers(element.value, DicomDictionary[tag][0], element.is_little_endian)
+        return _numbers(value, keyword, self.byte_order) if (value := self.get(keyword)) else ()
 
     def number(self, *keywords: str) -> float | None:
         """The value of the first of ``keywords`` that has one."""
         for keyword in keywords:
-            if values := self.numbers(keyword):
+            if keyword in self and (values := self.numbers(keyword)):
                 return values[0]
         return None
 
-    def with_groups(self, groups: Dataset) -> "Attributes":
+    def with_groups(self, groups: "Attributes") -> "Attributes":
         """These attributes, overridden by one item of an enhanced file's shared or per-frame functional groups."""
         merged = Attributes(self)
-        for tag in _GROUP_TAGS:
-            for group in _items(groups.get_item(tag))[:1]:
-                merged.update((int(key), element) for key, element in group.items() if int(key) in _TAG_SET)
+        merged.byte_order = self.byte_order
+        for keyword in _FUNCTIONAL_GROUPS:
+            for group in groups.get(keyword, ())[:1]:
+                merged.update(group)
         return merged
 
 
-def _items(element: Element | None) -> list[Dataset]:
-    if element is None or not element.value:
-        return []
-    if isinstance(element, RawDataElement):
-        is_implicit = element.is_implicit_VR or element.VR == "UN"
-        return list(convert_SQ(element.value, is_implicit, element.is_little_endian))
-    return list(cast(list[Dataset], element.value))
-
-
 @lru_cache(maxsize=4096)
-def _numbers(value: bytes, representation: str, is_little_endian: bool) -> tuple[float, ...]:
-    try:
-        if representation in _BINARY_FORMATS:
-            converted = convert_numbers(value[:8], is_little_endian, _BINARY_FORMATS[representation])
-            numbers = tuple(converted) if isinstance(converted, list) else (converted,)
-        else:
+def _numbers(value: bytes, keyword: str, byte_order: str) -> tuple[float, ...]:
+    if code := _BINARY_FORMATS.get(dictionary_VR(keyword)):
+        numbers = unpack_from(byte_order + code, value) if len(value) >= calcsize(byte_order + code) else ()
+    else:
+        try:
             numbers = tuple(float(part) for part in value.strip(b" \0").split(b"\\"))
-    except ValueError:
-        return ()
+        except ValueError:
+            return ()
     return numbers if all(map(math.isfinite, numbers)) else ()
 
 
-@dataclass(frozen=True)
-class DataSet:
-    """An open DICOM file, positioned after its file meta information."""
+class _Parser:
+    """One encoding of data elements (PS3.5, section 7). Running out of data raises EOFError with the length needed."""
 
-    stream: BinaryIO
-    transfer_syntax: str
-    meta: Attributes
+    def __init__(self, byte_order: str, is_explicit: bool) -> None:
+        def packed(tag: int) -> bytes:
+            return Struct(f"{byte_order}HH").pack(*divmod(tag, 0x10000))
 
-    def elements(self) -> Iterator[Element]:
-        """The top-level elements that we use. Pixel data and other long values are skipped over, not read."""
-        first = self.stream.read(6)
-        self.stream.seek(-len(first), 1)
-        is_explicit = first[4:].isalpha() and first[4:].isupper()  # Some files are not encoded as they declare.
-        is_little_endian = self.transfer_syntax != uid.ExplicitVRBigEndian
-        return data_element_generator(
-            self.stream,
-            not is_explicit,
-            is_little_endian,
-            defer_size=1024,
-            specific_tags=_TAGS,  # type: ignore[arg-type]
-        )
+        self.byte_order = byte_order
+        self._head, self._length = Struct(f"{byte_order}4s2sH").unpack_from, Struct(f"{byte_order}L").unpack_from
+        self._short, self._long = (_SHORT_VRS, _LONG_VRS) if is_explicit else (frozenset(), frozenset())
+        self._keywords = {packed(keyword_dict[keyword]): keyword for keyword in (*_KEYWORDS, *_SEQUENCES)}
+        self._item, self._end_of_item, self._end_of_sequence = map(packed, (0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD))
 
-    @property
-    def is_deflated(self) -> bool:
-        return self.transfer_syntax == uid.DeflatedExplicitVRLittleEndian
+    def read(self, data: bytes, at: int, end: float, into: Attributes, group: bytes = b"") -> int:
+        """Read elements up to ``end``, the end of an item or of ``group``, or the pixels. Returns where that is."""
+        head, short, keywords, size = self._head, self._short, self._keywords, len(data)
+        while at < end:
+            if at + 12 > size and (at + 8 > size or data[at + 4 : at + 6] in self._long):
+                raise EOFError(at)
+            tag, vr, length = head(data, at)
+            if group and not tag.startswith(group):
+                break
+            if vr in short:
+                at += 8
+                if tag not in keywords:  # Nine in ten.
+                    at += length
+                    continue
+            elif tag == self._end_of_item:
+                return at + 8
+            else:
+                at += 12 if vr in self._long else 8
+                (length,) = self._length(data, at - 4)
+            keyword = keywords.get(tag, "")
+            if keyword == "PixelData" and "TransferSyntaxUID" in into:  # Not an icon's.
+                into[keyword] = Span(at, length)
+                return self._items(data, at, length, None) if length == UNDEFINED_LENGTH else at
+            if keyword in _SEQUENCES or length == UNDEFINED_LENGTH:
+                items = into.setdefault(keyword, []) if keyword in _SEQUENCES else None
+                at = (_IMPLICIT if vr == b"UN" else self)._items(data, at, length, items)
+            elif (at := at + length) <= size and keyword:
+                into[keyword] = data[at - length : at]
+        return at
 
-    def items(self, attributes: Attributes, keyword: str) -> list[Dataset]:
-        """The items of a top-level sequence, which may have been too long to be read in passing."""
-        element = attributes.get(keyword_dict[keyword])
-        if isinstance(element, RawDataElement) and element.value is None:
-            self.stream.seek(element.value_tell)
-            element = element._replace(value=self.stream.read(min(element.length, limits.MAX_TEXT_BYTES)))
-        return _items(element)
+    def _items(self, data: bytes, at: int, length: int, items: list[Attributes] | None) -> int:
+        end = math.inf if length == UNDEFINED_LENGTH else at + length
+        while at < end:
+            if at + 8 > len(data):
+                raise EOFError(at)
+            tag, (length,), at = data[at : at + 4], self._length(data, at + 4), at + 8
+            if tag == self._end_of_sequence:
+                break
+            if tag != self._item:
+                raise ValueError("not an item")
+            if items is None and length != UNDEFINED_LENGTH:
+                at += length
+                continue
+            at = self.read(data, at, math.inf if length == UNDEFINED_LENGTH else at + length, item := Attributes())
+            if items is not None:
+                items.append(item)
+        return at
 
 
-def has_dicom_prefix(start: bytes) -> bool:
-    return start[_PREAMBLE_BYTES : _PREAMBLE_BYTES + 4] == b"DICM"
+_IMPLICIT: Final = _Parser("<", is_explicit=False)
+_EXPLICIT: Final = _Parser("<", is_explicit=True)
+_BIG_ENDIAN: Final = _Parser(">", is_explicit=True)
 
 
-@contextmanager
-def open_data_set(file: StudyFile) -> Iterator[DataSet | None]:
-    """The file's data set, or None if it is not DICOM."""
-    with file.open() as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydicom's warnings quote the header.
-        start = stream.read(_PREAMBLE_BYTES + 4)
-        if not has_dicom_prefix(start):
-            if start[:2] not in (b"\x02\x00", b"\x08\x00") or start[3:4] != b"\x00":  # Old exports lack a preamble.
-                yield None
-                return
-            stream.seek(0)
-        elements = data_element_generator(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
-        meta = Attributes((int(element.tag), element) for element in elements)
-        syntax = meta.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
-        yield DataSet(_inflated(file, stream) if syntax == uid.DeflatedExplicitVRLittleEndian else stream, syntax, meta)
+def read_attributes(file: StudyFile, attributes: Attributes) -> bool:
+    """Fill in ``attributes`` up to the pixels or, before raising, as far as it can. False if it is no DICOM."""
+    count = step = _STEP_IN_ARCHIVE if file.member else _STEP_ON_DISK
+    while True:
+        data, size = file.head(count), file.size
+        if not _is_dicom(data):
+            return False
+        attributes.clear()
+        try:
+            start = _read_file_meta(data, attributes)
+            syntax = attributes.text("TransferSyntaxUID")
+            if syntax == uid.DeflatedExplicitVRLittleEndian:
+                data, start, count = inflated(file), 0, file.size
+                size = len(data)
+            is_explicit = data[start + 4 : start + 6].isalpha()  # Some files are not encoded as they declare.
+            parser = _BIG_ENDIAN if syntax == uid.ExplicitVRBigEndian else _EXPLICIT if is_explicit else _IMPLICIT
+            attributes.byte_order = parser.byte_order
+            parser.read(data, start, math.inf, attributes)
+            offset, length = attributes["PixelData"]
+            if length != UNDEFINED_LENGTH and offset + length > size:
+                attributes["PixelData"] = Span(offset, size - offset)
+            return True
+        except EOFError as short:
+            if count >= file.size or short.args[0] >= min(file.size, limits.MAX_IMAGE_BYTES):
+                raise
+            count = max(short.args[0] + step, 2 * count)
 
 
-def _inflated(file: StudyFile, stream: BinaryIO) -> BinaryIO:
+def _is_dicom(data: bytes) -> bool:
+    """Old exports lack a preamble, and start with an early element of group 2 or 8."""
+    return data[128:_PREAMBLE_BYTES] == b"DICM" or (data[:2] in (b"\2\0", b"\x08\0") and data[3:4] == b"\0")
+
+
+def _read_file_meta(data: bytes, attributes: Attributes) -> int:
+    attributes["TransferSyntaxUID"] = uid.ImplicitVRLittleEndian.encode()
+    start = _PREAMBLE_BYTES if data[128:_PREAMBLE_BYTES] == b"DICM" else 0
+    return _EXPLICIT.read(data, start, math.inf, attributes, group=b"\2\0")
+
+
+def inflated(file: StudyFile) -> bytes:
+    """The data set of a file in the deflated transfer syntax."""
     limit = limits.MAX_IMAGE_BYTES // 8
-    content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(stream.read(limit), limit + 1)
+    data = file.head(limit)
+    content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(
+        data[_read_file_meta(data, Attributes()) :], limit + 1
+    )
     limits.check_limit(str(file), len(content), limit, "bytes in a deflated file")
-    return BytesIO(content)
+    return content

@@ -1,16 +1,14 @@
 """One DICOM file as a list of frames, whether it is classic or enhanced."""
 
-import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydicom.datadict import keyword_dict
-from pydicom.dataelem import RawDataElement
 
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
-from monai_cmr_moco.io.dicom.elements import PIXEL_DATA, UNDEFINED_LENGTH, Attributes, DataSet, open_data_set
+from monai_cmr_moco.io.dicom.elements import UNDEFINED_LENGTH, Attributes, read_attributes
 from monai_cmr_moco.io.dicom.pixels import PixelData
 from monai_cmr_moco.io.files import DAMAGED, StudyFile, damaged, decoding
 
@@ -95,29 +93,33 @@ def read_header(file: StudyFile) -> DicomFile | None:
     """A file's frames without their pixels, or None if it is not DICOM. Only a limit makes this raise."""
     attributes = Attributes()
     try:
-        with decoding(file), open_data_set(file) as data_set:
-            if data_set is None:
+        with decoding(file):
+            if not read_attributes(file, attributes):
                 return None
-            attributes.update(data_set.meta)
-            for element in data_set.elements():
-                attributes[tag := int(element.tag)] = element
-                if tag == PIXEL_DATA:
-                    break
-            series = _series(attributes)
-            file = _named(file, series, attributes)
-            if kind := kinds.other_object(attributes):
-                return DicomFile(file, series, kind)
-            frames = _frames(file, data_set, attributes, series)
-            return DicomFile(file, series, frames[0].kind, frames)
-    except StudyError as error:
-        if error.cause == limits.OVER_A_LIMIT:
-            raise
-        # Elements are stored in the order of their tags, so what precedes the last one read is complete.
-        if max(attributes, default=0) <= keyword_dict["SeriesNumber"]:
-            return DicomFile(file, error=error)
-        series = _series(attributes)
-        file, kind = _named(file, series, attributes), kinds.other_object(attributes) or kinds.other_kind(attributes)
-        return DicomFile(file, series, kind, error=damaged(file) if error.cause == DAMAGED else error)
+        error = None
+    except StudyError as raised:
+        error = raised
+    kind = kinds.other_object(attributes)
+    # Elements are stored in the order of their tags, so what precedes the last one read is complete.
+    if error and not kind and max(map(keyword_dict.__getitem__, attributes), default=0) <= keyword_dict["SeriesNumber"]:
+        return DicomFile(file, error=_unless_over_a_limit(error))
+    series = _series(attributes)
+    file = _named(file, series, attributes)
+    if kind:
+        return DicomFile(file, series, kind)
+    try:
+        if error:
+            raise damaged(file) if error.cause == DAMAGED else error
+        frames = _frames(file, attributes, series)
+        return DicomFile(file, series, frames[0].kind, frames)
+    except StudyError as raised:
+        return DicomFile(file, series, kinds.other_kind(attributes), error=_unless_over_a_limit(raised))
+
+
+def _unless_over_a_limit(error: StudyError) -> StudyError:
+    if error.cause == limits.OVER_A_LIMIT:
+        raise error
+    return error
 
 
 def _named(file: StudyFile, series: Series, attributes: Attributes) -> StudyFile:
@@ -125,7 +127,8 @@ def _named(file: StudyFile, series: Series, attributes: Attributes) -> StudyFile
     number = attributes.number("InstanceNumber")
     if not file.alias.startswith("file") or not series.source:
         return file
-    return replace(file, alias=f"{series.source}{'' if number is None else f', image {number:.0f}'} ({file.alias})")
+    image = "" if number is None else f", image {number:.0f}"
+    return StudyFile(file.name, file.path, file.size, file.member, f"{series.source}{image} ({file.alias})")
 
 
 def _series(attributes: Attributes) -> Series:
@@ -140,13 +143,13 @@ def _series(attributes: Attributes) -> Series:
     )
 
 
-def _frames(file: StudyFile, data_set: DataSet, attributes: Attributes, series: Series) -> tuple[Frame, ...]:
-    pixel_data = _pixel_data(file, data_set, attributes)
+def _frames(file: StudyFile, attributes: Attributes, series: Series) -> tuple[Frame, ...]:
+    pixel_data = _pixel_data(file, attributes)
     if pixel_data.frames == 1 and attributes.numbers("ImagePositionPatient"):
         return (_frame(file, None, attributes, series, pixel_data),)
-    for groups in data_set.items(attributes, "SharedFunctionalGroupsSequence")[:1]:
+    for groups in attributes.get("SharedFunctionalGroupsSequence", ())[:1]:
         attributes = attributes.with_groups(groups)
-    per_frame = data_set.items(attributes, "PerFrameFunctionalGroupsSequence")
+    per_frame = attributes.get("PerFrameFunctionalGroupsSequence", ())
     each = [attributes.with_groups(groups) for groups in per_frame] or [attributes] * pixel_data.frames
     if len(each) != pixel_data.frames:
         raise damaged(file)
@@ -154,24 +157,22 @@ def _frames(file: StudyFile, data_set: DataSet, attributes: Attributes, series: 
     return tuple(_frame(file, first and first + n, frame, series, pixel_data) for n, frame in enumerate(each))
 
 
-def _pixel_data(file: StudyFile, data_set: DataSet, attributes: Attributes) -> PixelData:
-    element = attributes.get(PIXEL_DATA)
+def _pixel_data(file: StudyFile, attributes: Attributes) -> PixelData:
+    offset, length = attributes["PixelData"]
     rows, columns, bits = (int(attributes.number(key) or 0) for key in ("Rows", "Columns", "BitsAllocated"))
     count = int(attributes.number("NumberOfFrames") or 1)
-    if not isinstance(element, RawDataElement) or min(rows, columns, count) < 1 or bits not in (8, 16, 32):
+    if min(rows, columns, count) < 1 or bits not in (8, 16, 32):
         raise damaged(file)
     limits.check_limit(str(file), count, limits.MAX_FILES, "frames in one file")
     limits.check_image_size(str(file), (columns, rows), count, bits // 8)
     photometric = attributes.text("PhotometricInterpretation") or "MONOCHROME2"
-    if element.length != UNDEFINED_LENGTH:  # Compressed data was read to its end mark in passing.
-        length = data_set.stream.seek(0, os.SEEK_END) if data_set.is_deflated else file.size
-        needed = rows * columns * count * bits // 8
-        has_room = element.length <= needed + 256 or not photometric.startswith("MONO")
-        if min(element.length, length - element.value_tell) < needed or not has_room:
-            raise damaged(file)
+    needed = rows * columns * count * bits // 8
+    has_spare = length > needed + 256 and photometric.startswith("MONO")
+    if length != UNDEFINED_LENGTH and (length < needed or has_spare):  # Compressed data was read to its end mark.
+        raise damaged(file)
     return PixelData(
-        transfer_syntax=data_set.transfer_syntax,
-        offset=element.value_tell,
+        transfer_syntax=attributes.text("TransferSyntaxUID"),
+        offset=offset,
         frames=count,
         rows=rows,
         columns=columns,

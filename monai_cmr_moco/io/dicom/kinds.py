@@ -43,12 +43,13 @@ def other_object(attributes: Attributes) -> str | None:
 
 def other_kind(attributes: Attributes) -> str | None:
     """What an MR image is, if it is not part of a plain cine."""
-    return _other_kind(tuple(map(attributes.text, _EVIDENCE)))
+    return _other_kind(tuple(map(attributes.get, _EVIDENCE)))
 
 
 @lru_cache(maxsize=256)
-def _other_kind(values: tuple[str, ...]) -> str | None:
-    says = dict(zip(_EVIDENCE, values, strict=True))
+def _other_kind(values: tuple[bytes | None, ...]) -> str | None:
+    stated = Attributes(zip(_EVIDENCE, values, strict=True))
+    says = {keyword: stated.text(keyword) for keyword in _EVIDENCE}
     image_type = (says["FrameType"] or says["ImageType"]).upper().split("\\")
     terms = {*image_type, says["ComplexImageComponent"], says["AcquisitionContrast"]}
     scanning = set(says["ScanningSequence"].split("\\"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any, BinaryIO, Final
 
 import numpy as np
@@ -11,10 +12,11 @@ from pydicom.encaps import get_frame
 from pydicom.pixels import get_decoder
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.io.dicom.elements import open_data_set
-from monai_cmr_moco.io.files import StudyFile, damaged, decoding
+from monai_cmr_moco.io.dicom.elements import inflated
+from monai_cmr_moco.io.files import StudyFile, decoding
 
-_BY_PYDICOM: Final = (*uid.UncompressedTransferSyntaxes, uid.RLELossless)
+_PLAIN: Final = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)
+_BY_PYDICOM: Final = (uid.ExplicitVRBigEndian, uid.RLELossless)
 # pydicom's own plugins for JPEG lossless are under the GPL, or crash the process on a corrupt file.
 _BY_IMAGECODECS: Final[dict[str, str]] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
@@ -40,18 +42,20 @@ class PixelData:
 
     def decode(self, file: StudyFile, indices: Sequence[int]) -> list[NDArray]:
         """The stored values (rows, columns) of the frames at ``indices``, with blood bright."""
-        if self.transfer_syntax not in (*_BY_PYDICOM, *_BY_IMAGECODECS):
+        if self.transfer_syntax not in (*_PLAIN, *_BY_PYDICOM, *_BY_IMAGECODECS):
             message = f"{file} is compressed in a way that cannot be read; export it uncompressed."
             raise StudyError(message, "unsupported file")
-        with decoding(file), open_data_set(file) as data_set:
-            if data_set is None:
-                raise damaged(file)
-            images = [self._decode_frame(data_set.stream, index) for index in indices]
+        is_deflated = self.transfer_syntax == uid.DeflatedExplicitVRLittleEndian
+        with decoding(file), BytesIO(inflated(file)) if is_deflated else file.open() as stream:
+            images = [self._decode_frame(stream, index) for index in indices]
         if self.photometric == "MONOCHROME1":
             return [~image if self.is_signed else (2**self.bits_stored - 1) - image for image in images]
         return images
 
     def _decode_frame(self, stream: BinaryIO, index: int) -> NDArray:
+        if self.transfer_syntax in _PLAIN:
+            stream.seek(self.offset + index * self._frame_bytes)
+            return self._stored_bits(np.frombuffer(stream.read(self._frame_bytes), f"<u{self.bits_allocated // 8}"))
         stream.seek(self.offset)
         if self.transfer_syntax in _BY_IMAGECODECS:
             return self._decompress(get_frame(stream, index, number_of_frames=self.frames))
@@ -76,8 +80,16 @@ class PixelData:
         if _END_OF_IMAGE not in code[-8:]:  # The decoders would fill in the rest.
             raise EOFError
         # A buffer of the declared size makes them refuse a stream that claims more.
-        buffer = bytearray(self.rows * self.columns * self.bits_allocated // 8)
-        image = getattr(imagecodecs, _BY_IMAGECODECS[self.transfer_syntax])(code, out=buffer)
-        image = image.reshape(self.rows, self.columns).astype(f"{'ui'[self.is_signed]}{self.bits_allocated // 8}")
-        unused = self.bits_allocated - self.bits_stored
-        return np.right_shift(np.left_shift(image, unused), unused)  # Extends the sign, which JPEG does not know.
+        decode = getattr(imagecodecs, _BY_IMAGECODECS[self.transfer_syntax])
+        return self._stored_bits(decode(code, out=bytearray(self._frame_bytes)))
+
+    @property
+    def _frame_bytes(self) -> int:
+        return self.rows * self.columns * self.bits_allocated // 8
+
+    def _stored_bits(self, values: NDArray) -> NDArray:
+        """The image without the unused bits, and with its sign extended through them."""
+        image = values.reshape(self.rows, self.columns).astype(f"{'ui'[self.is_signed]}{self.bits_allocated // 8}")
+        image <<= self.bits_allocated - self.bits_stored
+        image >>= self.bits_allocated - self.bits_stored
+        return image

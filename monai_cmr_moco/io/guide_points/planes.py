@@ -54,7 +54,8 @@ class GuidePointCine:
             for contours in (_ENDOCARDIUM, ("LV_EPICARDIAL",), ("RV_SEPTUM",), _RIGHT_VENTRICLE)
         )
         if len(right) >= _FEWEST_POINTS:  # The left ventricle is drawn over what its free wall encloses.
-            image[_fill(right, self.shape)[0]] = RIGHT_VENTRICLE
+            wedge = np.concatenate([right, inner.mean(axis=0, keepdims=True)]) if len(inner) else right
+            image[_fill(wedge, self.shape)[0]] = RIGHT_VENTRICLE
         if len(outer) and len(outer) + len(septum) >= _FEWEST_POINTS:
             image[_fill(_epicardium(outer, septum, inner), self.shape)[0]] = MYOCARDIUM
         if len(inner) >= _FEWEST_POINTS:

@@ -99,5 +99,6 @@ def by_grid(files: Sequence[VolumeFile]) -> list[list[VolumeFile]]:
 
 def _hold_same_planes(a: VolumeFile, b: VolumeFile) -> bool:
     if a.name.view and b.name.view:
-        return (a.name.view, a.name.number, a.name.subject) == (b.name.view, b.name.number, b.name.subject)
+        is_one_subject = len({a.name.subject, b.name.subject} - {None}) < 2
+        return is_one_subject and (a.name.view, a.name.number) == (b.name.view, b.name.number)
     return a.is_on_grid_of(b)

@@ -9,7 +9,6 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
-from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
 from monai_cmr_moco.io.names import END_SYSTOLE
 from monai_cmr_moco.io.volumes import labels, phases
@@ -62,7 +61,6 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
             raise StudyError(message, "mismatched phases")
         reason = "labels of a phase that no image shows" if file.rank[1] else "another file labels the same planes"
         found.leave_out(file.file.name, reason, notable=bool(file.rank[1]))
-    _note_blank_first_frames(found, [file for file in ranked if file in used])
 
     apart = [file for file in known.values if file not in placed and file.volume.shape[:3] != (1, 1, 1)]
     for file in apart:
@@ -146,13 +144,6 @@ def _check_is_another_view(file: VolumeFile, planes: Sequence[Plane]) -> None:
         if is_named_alike or is_parallel or not file.volume.has_position:
             message = f"{file.file} is not on the grid of {plane.source}; save it with that spacing and position."
             raise StudyError(message, "labels on another grid")
-
-
-def _note_blank_first_frames(found: Inventory, files: Sequence[VolumeFile]) -> None:
-    for view_files in by_grid([file for file in files if file.is_cine and file.volume.shape[2] > 1]):
-        if not view_files[0].volume.read([0]).any():
-            reason = f"{view_files[0].file} leaves frames blank, the first among them, and the networks label those"
-            found.notices.append(Notice("note", "unlabelled_frames", reason))
 
 
 def _ventricles(found: Inventory, files: Sequence[VolumeFile], choices: Choices) -> dict[VolumeFile, tuple[int, ...]]:
