@@ -205,7 +205,7 @@ RULES: Final = (
     Rule("review", "view_lost", "no usable ventricle was found in a long-axis view", _lost_views, ("no_crossing",)),
     Rule("review", "stack_lost", "no ventricle was found in much of the stack where there should be one", _lost_stack),
     Rule("review", "label_at_odds", "a label does not fit the ventricle that the other planes show", _labels_at_odds),
-    Rule("review", "slice_missing", "the stack had to be opened up, so a slice may be missing from it", _parting),
+    Rule("review", "closed_gap", "the stack had to be opened up, so a slice may be missing from it", _parting),
     Rule("review", "stack_reversed", "the stack narrows toward the base, as if its slices were reversed", _reversed),
     Rule("review", "slices_change_order", "slices change order", _passing),
     Rule("review", "different_phases", "the planes seem to show different phases of the heartbeat", _different_phases),

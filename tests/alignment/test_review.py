@@ -127,7 +127,7 @@ FAULTS = {
     "a slice is set aside": ("label_at_odds", (4,), lambda: Case(set_aside=(4,)), {}),
     "a slice is pinched": ("label_at_odds", (3,), lambda: Case(resized(0.7, 3)[:10]), {"least_beside_neighbours": 0.6}),
     "a view crosses nothing": ("no_crossing", (FOUR,), lambda: Case(moved(300 * normal(still()[FOUR]), FOUR)), {}),
-    "the stack opens": ("slice_missing", (4, 5), reopened, {"parting_share": 1.1, "parting_errors": 20}),
+    "the stack opens": ("closed_gap", (4, 5), reopened, {"parting_share": 1.1, "parting_errors": 20}),
     "the stack is reversed": (
         "stack_reversed",
         None,
@@ -328,7 +328,7 @@ def closed_gap(seed):
         (views_at_end_systole, {"different_phases", "view_off_axis"}),
         (swapped_slices, {"slices_change_order"}),
         (reversed_stack, {"stack_reversed"}),
-        (closed_gap, {"slice_missing"}),
+        (closed_gap, {"closed_gap"}),
     ],
 )
 def test_nine_in_ten_failures_are_still_flagged_once_aligned(failure, codes):
