@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Final
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.labels import is_left_ventricle
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
@@ -36,7 +37,7 @@ def _assess_files(result: Result, settings: Settings) -> Result:
     if written > result.figures.get("mcd_before_mm", math.inf) + _CLEARLY_WORSE_MM:
         reason = "the planes agree worse in the corrected files than in the input; --outputs planes keeps whole shifts"
         result = result.with_notices(Notice("review", "files_worse", reason))
-    unwritten = getattr(writers, "unwritten_files", lambda *_, **__: [])(result, dicom="dicom" in settings.outputs)
+    unwritten = writers.unwritten_files(result, dicom="dicom" in settings.outputs)
     return _with_figures(result, mcd_written_mm=written).with_notices(*unwritten)
 
 
@@ -45,7 +46,9 @@ def _fit_shape_model(result: Result, settings: Settings) -> Result:
     from monai_cmr_moco.ventricle.shape_model import ShapeModel, fit_shape_model
 
     model, sections = ShapeModel.load(settings.shape_model), result.diastolic_sections
-    shown = [status != "no_ventricle" for status in result.correction.statuses]
+    # The aligner has rejected labels where it says that there is no ventricle and yet the plane has some.
+    statuses = zip(result.correction.statuses, result.sections, strict=True)
+    shown = [status != "no_ventricle" or not is_left_ventricle(section.labels).any() for status, section in statuses]
     before, after = (list(compress(each, shown)) for each in (sections, result.correction.apply(sections)))
     try:
         fit_before, fit = fit_shape_model(before, model), fit_shape_model(after, model)

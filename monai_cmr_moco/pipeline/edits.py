@@ -14,7 +14,6 @@ from typing import Final
 from torch import Tensor
 
 from monai_cmr_moco.core.digests import file_sha256
-from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import writers
@@ -29,17 +28,10 @@ _LABEL_FILE: Final = re.compile(r"[lr]v_((sa|la_[234]ch)(_\d+)?)(_fcn)?\.nii\.gz
 class Edits:
     """The edited labels (X, Y) at their acquired positions, by the plane's position in the study and its own frame."""
 
-    labels: Mapping[int, Mapping[int, Tensor]] = field(default_factory=dict)
+    labels: Mapping[int, dict[int, Tensor]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.labels)
-
-    @property
-    def notice(self) -> Notice:
-        return Notice("note", "edited_labels", "the shifts and measures come from your edited labels")
-
-    def of(self, position: int) -> dict[int, Tensor]:
-        return dict(self.labels.get(position, {}))
 
     def frames(self, study: Study) -> set[int]:
         """The study's frames, in the files' order, that were edited in any plane."""

@@ -25,7 +25,8 @@ class Settings:
     Attributes:
         method: ``"joint"``, the paper's ``"ssd"``, or its image-based baseline ``"nmi"``.
         in_plane_only: Move no plane along its normal.
-        frames: The frames to estimate the shifts on, from 0, or ``"all"``.
+        frames: The frames to estimate the shifts on, from 0, or ``"all"``. By default the first; or end-diastole,
+            where outputs beyond the shifts show that the cine starts elsewhere.
         use_labels: Use the label files beside the images, and segment only what they leave out.
         outputs: Any of ``shifts``, ``cines``, ``labels``, ``function``, ``picture`` and ``report``, which together
             are ``default``; and ``all-labels``, ``surfaces``, ``volume``, ``planes``, ``dicom``, ``seg`` and ``mesh``.
@@ -38,7 +39,7 @@ class Settings:
 
     method: str = "joint"
     in_plane_only: bool = False
-    frames: Frames = (0,)
+    frames: Frames | None = None
     use_labels: bool = False
     outputs: frozenset[str] = frozenset(DEFAULT_OUTPUTS)
     bundles: Path | None = None
@@ -69,7 +70,7 @@ class Settings:
         return cls(**given | parsed)
 
     def frames_of(self, study: Study) -> tuple[int, ...]:
-        return tuple(range(study.frame_count)) if self.frames == "all" else self.frames
+        return tuple(range(study.frame_count)) if self.frames == "all" else self.frames or (0,)
 
     @property
     def shifts_only(self) -> bool:

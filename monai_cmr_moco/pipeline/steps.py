@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from statistics import median
+from typing import Final
 
 from monai_cmr_moco.alignment import align
 from monai_cmr_moco.core.errors import StudyError
@@ -14,6 +15,10 @@ from monai_cmr_moco.pipeline.batches import Executor, segment, segment_and_align
 from monai_cmr_moco.pipeline.edits import NO_EDITS, Edits
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.selection import known_labels, read_sections
+from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
+
+# Within this share of a heartbeat from end-diastole, the ventricle has hardly contracted.
+_DIASTOLIC_SHARE: Final = 0.1
 
 
 def find_shifts(location: StudyLocation, settings: Settings, executor: Executor | None = None) -> Result:
@@ -28,47 +33,57 @@ def complete(result: Result, settings: Settings, executor: Executor, edits: Edit
     """Add what the outputs need beyond the shifts: the labels of the whole heartbeat, its measures, and the figures."""
     if edits or not settings.shifts_only:
         result, drawn = _label_heartbeat(result, executor, edits)
-        if edits:
-            result = _align_edits(result, settings, edits)
-        result = _measure_heartbeat(result, settings, drawn)
+        result = _align_again(result, settings, edits)
+        if settings.fits_ventricle:
+            result = _fit_ventricle(result, drawn)
     return assess(result, settings)
 
 
 def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> tuple[Result, set[int]]:
-    """Segment the frames that have no labels yet. Also gives the frames that the user has singled out by drawing."""
-    study, known, drawn = result.study, [], edits.frames(result.study)
-    for position, users in enumerate(known_labels(study, None)):
-        plane = study.planes[position]
-        aligned = zip(study.frames_of(plane, result.frames), result.sections[position].labels, strict=True)
-        known.append(dict(aligned) | users | edits.of(position))
-        if plane.view == "sa" and len(users) < plane.frame_count == study.frame_count:
-            drawn.update(users)
-    return replace(result, cines=executor.run(segment, study, read_sections(study, None), known)), drawn
+    """Segment the frames that have no labels yet, and find end-diastole. Also gives the frames that the user drew."""
+    study = result.study
+    users = known_labels(study, None)
+    known = [
+        dict(zip(study.frames_of(plane, result.frames), section.labels, strict=True))
+        | users[n]
+        | edits.labels.get(n, {})
+        for n, (plane, section) in enumerate(zip(study.planes, result.sections, strict=True))
+    ]
+    cines = executor.run(segment, study, read_sections(study, None), known)
+    # Labels of the whole beat single out no frame.
+    drawn = set().union(*(frames for frames in (edits.frames(study), users[0]) if len(frames) < study.frame_count))
+    return replace(result, cines=cines, end_diastole=end_diastole(cines, study.frame_count, drawn)), drawn
 
 
-def _align_edits(result: Result, settings: Settings, edits: Edits) -> Result:
-    """Find the shifts again: on the same frames if the user has edited one of those, or else on the edited ones."""
-    study, cines = result.study, result.cines or ()
-    edited = {(frame - study.planes[0].first_frame) % study.frame_count for frame in edits.frames(study)}
-    frames = tuple(sorted(edited)) if edited.isdisjoint(result.frames) else result.frames
-    sections = [cine.at(study.frames_of(plane, frames)) for plane, cine in zip(study.planes, cines, strict=True)]
+def _align_again(result: Result, settings: Settings, edits: Edits) -> Result:
+    """Find the shifts anew if the user has edited labels, or if the cine turns out not to start at end-diastole."""
+    study, count = result.study, result.study.frame_count
+    start = study.planes[0].first_frame  # from which ``frames`` count
+    diastole = (result.end_diastole - start) % count
+    if edits:
+        edited = {(frame - start) % count for frame in edits.frames(study)}
+        frames = tuple(sorted(edited)) if edited.isdisjoint(result.frames) else result.frames
+        notice = Notice("note", "edited_labels", "the shifts and measures come from your edited labels")
+    elif settings.frames is None and min(diastole, count - diastole) > _DIASTOLIC_SHARE * count:
+        frames = (diastole,)
+        reason = f"end-diastole is frame {result.end_diastole}, so the planes were aligned on that"
+        notice = Notice("note", "aligned_at_diastole", reason)
+    else:
+        return result
+    cines = zip(study.planes, result.cines or (), strict=True)
+    sections = [cine.at(study.frames_of(plane, frames)) for plane, cine in cines]
     correction = align(sections, settings.method, in_plane_only=settings.in_plane_only)
-    return replace(result, frames=frames, sections=sections, correction=correction).with_notices(edits.notice)
+    return replace(result, frames=frames, sections=sections, correction=correction).with_notices(notice)
 
 
-def _measure_heartbeat(result: Result, settings: Settings, drawn: set[int]) -> Result:
-    """Find end-diastole, and fit the beating ventricle if an output needs it."""
-    from monai_cmr_moco.ventricle import end_diastole, fit_ventricle  # a run for shifts does without this import
-
+def _fit_ventricle(result: Result, drawn: set[int]) -> Result:
     study, shifts, cines = result.study, result.correction.shifts, result.correction.apply(result.cines or ())
-    if settings.fits_ventricle:
-        try:
-            ventricle = fit_ventricle(cines, study.frame_count, _frame_interval(study), shifts=shifts, drawn=drawn)
-            return replace(result, ventricle=ventricle, end_diastole=ventricle.end_diastole)
-        except StudyError as error:
-            reason = str(error)[0].lower() + str(error)[1:].removesuffix(".")
-            result = result.with_notices(Notice("note", "no_surfaces", reason))
-    return replace(result, end_diastole=end_diastole(cines, study.frame_count, drawn))
+    try:
+        fitted = fit_ventricle(cines, study.frame_count, _frame_interval(study), shifts=shifts, drawn=drawn)
+    except StudyError as error:
+        reason = str(error)[0].lower() + str(error)[1:].removesuffix(".")
+        return result.with_notices(Notice("note", "no_surfaces", reason))
+    return replace(result, ventricle=fitted, end_diastole=fitted.end_diastole)
 
 
 def _frame_interval(study: Study) -> float | None:

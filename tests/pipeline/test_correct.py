@@ -69,6 +69,7 @@ def test_end_diastole_is_found_wherever_the_cine_starts(study, tmp_path):
         nib.save(nib.Nifti1Image(np.roll(image.get_fdata(), -1, 3), image.affine, image.header), path)
     [rolled] = correct(study, tmp_path / "rolled", outputs="labels,function")
     assert (plain["ed_frame"], rolled["ed_frame"]) == (0, 2)
+    assert rows_of(tmp_path / "rolled/patient/shifts.csv")[0]["frame"] == "2"
     for column in ("edv_ml", "ssm_volume_ml"):
         assert rolled[column] == pytest.approx(plain[column], rel=0.04)
     first, second = (nib.load(tmp_path / name / "patient/lv_sa.nii.gz").get_fdata() for name in ("plain", "rolled"))
@@ -158,18 +159,6 @@ def test_says_when_no_dicom_can_be_written(labelled, out):
     assert "not DICOM" in correct(labelled, out, outputs="dicom")[0]["message"]
 
 
-@pytest.mark.parametrize(("fault", "message"), [("blank", "No ventricle"), ("far away", "cross")])
-def test_an_unusable_stack_is_named(labelled, out, fault, message):
-    stack = nib.load(labelled / "lv_sa.nii.gz")
-    pixels, affine = stack.get_fdata() * (fault != "blank"), stack.affine.copy()
-    affine[:3, 3] += 300 * (fault == "far away")
-    nib.save(nib.Nifti1Image(pixels, affine), labelled / "lv_sa.nii.gz")
-    [row] = correct(labelled, out)
-    assert row["status"] == "failed"
-    assert message in row["message"]
-    assert "lv_sa.nii.gz" in row["message"]
-
-
 def blank(path, slices):
     image = nib.load(path)
     pixels = image.get_fdata()
@@ -177,10 +166,28 @@ def blank(path, slices):
     nib.save(nib.Nifti1Image(pixels, image.affine), path)
 
 
+def test_an_unusable_stack_is_named(labelled, out):
+    blank(labelled / "lv_sa.nii.gz", slice(None))
+    [row] = correct(labelled, out)
+    assert (row["status"], row["cause"]) == ("failed", "no ventricle")
+    assert "lv_sa.nii.gz" in row["message"]
+
+
+def test_a_stack_that_no_view_crosses_needs_a_review(labelled, out):
+    stack = nib.load(labelled / "lv_sa.nii.gz")
+    far_away = nib.affines.from_matvec(np.eye(3), [300] * 3) @ stack.affine
+    nib.save(nib.Nifti1Image(stack.get_fdata(), far_away), labelled / "lv_sa.nii.gz")
+    [row] = correct(labelled, out)
+    assert (row["status"], row["mcd_after_mm"]) == ("review", None)
+
+
 def test_planes_that_lost_their_ventricle_are_named(labelled, out):
     blank(labelled / "lv_sa.nii.gz", [0, 4])
     blank(labelled / "lv_la_3ch.nii.gz", [0])
-    assert "found in sa slice 4, 3ch, which" in correct(labelled, out, outputs="shifts")[0]["message"]
+    [row] = correct(labelled, out, outputs="shifts")
+    assert row["status"] == "review"
+    assert "(3ch)" in row["message"]
+    assert "(sa slice 4)" in row["message"]
 
 
 @pytest.mark.parametrize("missing", [slice(0, 4), slice(5, None)], ids=["base", "apex"])

@@ -15,7 +15,7 @@ OUTPUTS = "labels,function"
 
 def edit(path, change):
     image = nib.load(path)
-    labels = np.asarray(image.dataobj).copy().reshape(image.shape[:3])
+    labels = np.asarray(image.dataobj).copy().reshape(*image.shape[:3], -1)
     nib.save(nib.Nifti1Image(change(labels).astype("i2"), image.affine), path)  # as an editor saves it
     return path.read_bytes()
 
@@ -29,7 +29,7 @@ def move_slice(index, pixels):
 
 
 def shrink_cavity(labels):
-    return np.where((labels == 1) & ~ndimage.binary_erosion(labels == 1, np.ones((3, 3, 1))), 2, labels)
+    return np.where((labels == 1) & ~ndimage.binary_erosion(labels == 1, np.ones((3, 3, 1, 1))), 2, labels)
 
 
 def test_each_round_of_edits_moves_its_slice_and_is_kept(labelled, out):
@@ -57,19 +57,19 @@ def test_each_round_of_edits_moves_its_slice_and_is_kept(labelled, out):
     assert shifts_of(out / "patient") == original.tolist()
 
 
-def test_measures_follow_an_edit_at_whichever_frame_is_end_diastole(labelled, out):
-    for path in labelled.glob("lv_*"):
+def test_measures_follow_an_edit_at_whichever_frame_is_end_diastole(study, out):
+    for path in study.glob("*.nii.gz"):
         image = nib.load(path)
         nib.save(nib.Nifti1Image(np.roll(image.dataobj, 1, 3), image.affine, image.header), path)
-    [before] = correct(labelled, out, outputs=OUTPUTS)
+    [before] = correct(study, out, outputs=OUTPUTS)
     for path in (out / "patient").glob("lv_*"):
         edit(path, shrink_cavity)
-    [after] = correct(labelled, out, outputs=OUTPUTS)
+    [after] = correct(study, out, outputs=OUTPUTS)
     assert before["ed_frame"] == after["ed_frame"] == 1
     assert after["edv_ml"] < 0.9 * before["edv_ml"]
     assert after["mass_g"] > 1.1 * before["mass_g"]
     assert after["result"] != before["result"]
-    assert correct(labelled, out, outputs=OUTPUTS, method="ssd")[0]["edv_ml"] < 0.9 * before["edv_ml"]
+    assert correct(study, out, outputs=OUTPUTS, method="ssd")[0]["edv_ml"] < 0.9 * before["edv_ml"]
 
 
 def test_an_edited_image_is_neither_ignored_nor_replaced(study, out):

@@ -32,7 +32,9 @@ def correct(
             "volume, planes, dicom, seg and mesh, with commas between."
         ),
     ] = "default",
-    frames: Annotated[str, typer.Option(help="The frames to align on, such as 0,12, or all.")] = "0",
+    frames: Annotated[
+        str | None, typer.Option(help="The frames to align on, such as 0,12, or all; by default end-diastole.")
+    ] = None,
     use_labels: Annotated[bool, typer.Option("--use-labels", help="Use the label files beside the images.")] = False,
     in_plane_only: Annotated[bool, typer.Option("--in-plane-only", help="Move no plane along its normal.")] = False,
     bundles: Annotated[Path | None, typer.Option(help="Your retrained bundle, or a folder of them.")] = None,
