@@ -26,8 +26,7 @@ def write_cohort(folder: Path, count: int) -> None:
         if seed % 100 == 7:
             (study / "sa.nii.gz").write_bytes((study / "sa.nii.gz").read_bytes()[:5000])
         elif seed % 100 == 57:
-            for view in study.glob("la_*"):
-                view.unlink()
+            (study / "sa.nii.gz").unlink()
 
 
 def watch(run: subprocess.Popen, output: Path) -> Iterator[tuple[int, int]]:

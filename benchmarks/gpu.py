@@ -20,7 +20,7 @@ from monai_cmr_moco.segmentation import Segmenter
 
 
 def on_device(studies: list[list[Section]], device: str) -> list[list[Section]]:
-    return [[Section.of_image(s.view, s.affine.to(device), s.image.to(device)) for s in study] for study in studies]
+    return [[Section.of_image(s.view, s.affine, s.image.to(device)) for s in study] for study in studies]
 
 
 def segment_and_align(studies: list[list[Section]]) -> tuple[list[list[torch.Tensor]], torch.Tensor]:

@@ -1,4 +1,4 @@
-"""Each step's time on the CPU through each interface, as a multiple of the yardstick L.
+"""Each step's time on the CPU through each interface, in seconds and as a multiple of the yardstick L.
 
 python -m benchmarks.speed [--seed N] [--study biobank siemens_full tenfold]
 """
@@ -8,12 +8,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 from monai import bundle
 from monai.transforms import Compose
@@ -21,17 +20,17 @@ from monai.transforms import Compose
 from benchmarks.timing import biobank_study, seconds, write_as_floats, yardstick
 from monai_cmr_moco import cli, correct, transforms
 from monai_cmr_moco.alignment import align
-from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import align_study
+from monai_cmr_moco.pipeline.steps import find_shifts
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import shipped_bundles
+from monai_cmr_moco.selection import read_sections
 from monai_cmr_moco.simulation import simulate_study
+from monai_cmr_moco.ventricle import fit_ventricle
 from tests.reading.exports import as_dicom, write_dicom, zipped
 
 INTERFACES = ("Python", "Command", "Transforms", "Bundle")
-COMMAND = (sys.executable, "-m", "monai_cmr_moco")
 Ways = dict[str, Callable[[], object]]
 
 
@@ -41,7 +40,7 @@ class Files:
 
     title: str
     formats: dict[str, Path]
-    repeats: int = 5
+    repeats: int = 3
 
 
 def make_files(name: str, seed: int, folder: Path) -> Files:
@@ -72,39 +71,58 @@ def run_bundle(name: str, study: Path, output: Path, **overrides: object) -> Non
     bundle.run(config_file=str(config), dataset_dir=str(study), output_dir=str(output), device="cpu", **overrides)
 
 
-def whole_job(study: Path, output: Path, outputs: str) -> Ways:
+def whole_job(study: Path, output: Path, outputs: str, *steps: Callable) -> Ways:
+    """The ways to ``outputs``. Transforms write no files, so their ``steps`` end in memory."""
+
     def call() -> None:
         if (row := correct(study, output, outputs=outputs, device="cpu")[0])["status"] == "failed":
             raise RuntimeError(row["message"])
 
-    ways = {
+    return {
         "Python": call,
         "Command": partial(command, "correct", study, "-o", output, "--outputs", outputs, "--device", "cpu"),
+        "Transforms": partial(Compose(steps), {"study": study}),
         "Bundle": partial(run_bundle, "moco", study, output, outputs=outputs),
     }
-    if outputs == "shifts":  # transforms write no files
-        pipeline = Compose([transforms.LoadStudyd(frames=[0]), transforms.SegmentLVd(), transforms.JointAlignd()])
-        ways["Transforms"] = partial(pipeline, {"study": study})
-    return ways
 
 
 def steps(files: Files, output: Path) -> Iterator[tuple[str, float, Ways]]:
-    """Each step with its target, in L, and the ways to run it."""
-    first_format, study = next(iter(files.formats.items()))
-    sections = align_study(find_studies([study])[0], Settings(device="cpu")).sections
-    images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
-    segment, loaded = transforms.SegmentLVd(), transforms.LoadStudy(frames=[0])(study)
-    ways = {"Python": partial(Segmenter().segment, images), "Transforms": partial(segment, loaded)}
-    yield "Segmentation of one frame", 1 / 10, ways
-    for method, aligner in (("joint", transforms.JointAlignd()), ("ssd", transforms.MultiplanarAlignd())):
-        ways = {"Python": partial(align, sections, method), "Transforms": partial(aligner, segment(loaded))}
-        yield f"Alignment, `{method}`", 1 / 50, ways
+    """Each step with its target in L for a study of UK Biobank's size, and the ways to run it."""
+    to_shifts = transforms.LoadStudyd(frames=[0]), transforms.SegmentLVd(), transforms.JointAlignd()
     for name, path in files.formats.items():
-        yield f"{name} to shifts", 1 / 4 if name == "NIfTI" else 1 / 2, whole_job(path, output, "shifts")
-    yield f"{first_format} to all default outputs", 1, whole_job(study, output, "default")
-    all_frames = Compose([transforms.LoadStudyd(), transforms.SegmentLVd("sa", frames="all")])
-    ways = {"Transforms": partial(all_frames, {"study": study}), "Bundle": partial(run_bundle, "sa_seg", study, output)}
-    yield "Segmenting all SA images", 5, ways
+        yield f"{name} to shifts", 0.15 if name == "NIfTI" else 0.3, whole_job(path, output, "shifts", *to_shifts)
+
+    first_format, path = next(iter(files.formats.items()))
+    result = find_shifts(find_studies([path])[0], Settings(device="cpu"))
+    labelled = Compose(to_shifts[:2])({"study": path})
+    for method, aligner in (("joint", transforms.JointAlignd()), ("ssd", transforms.MultiplanarAlignd())):
+        ways = {"Python": partial(align, result.sections, method), "Transforms": partial(aligner, labelled)}
+        yield f"Alignment, `{method}`", 0.02, ways
+
+    to_function = (
+        transforms.LoadStudyd(),
+        transforms.SegmentLVd(frames="all"),
+        transforms.JointAlignd(),
+        transforms.FitVentricled(),
+    )
+    cines, loaded = read_sections(result.study, None), to_function[0]({"study": path})
+    ways = {"Python": partial(Segmenter().segment, cines), "Transforms": partial(to_function[1], loaded)}
+    yield "Segmenting all images", 1.5, ways
+    yield "The same for the stack, from file to file", 1.5, {"Bundle": partial(run_bundle, "sa_seg", path, output)}
+
+    cines = [replace(cine, labels=labels) for cine, labels in zip(cines, Segmenter().segment(cines), strict=True)]
+    aligned = Compose(to_function[1:3])(loaded)
+    ways = {
+        "Python": partial(fit_ventricle, result.correction.apply(cines)),
+        "Transforms": partial(to_function[3], aligned),
+    }
+    yield "Surfaces and measures, from labels", 0.5, ways
+    del cines, loaded, aligned, ways
+    yield (
+        f"{first_format} to all default outputs",
+        2.5,
+        whole_job(path, output, "default", *to_function, transforms.ApplyShiftsd()),
+    )
 
 
 def peak_gigabytes(*arguments: object) -> float:
@@ -117,27 +135,21 @@ def peak_gigabytes(*arguments: object) -> float:
 
 
 def print_table(files: Files, output: Path, unit: float) -> None:
-    print(f"\n{files.title}.\n")
-    print(f"| Step | Target | {' | '.join(INTERFACES)} |\n|---|---|{'---|' * len(INTERFACES)}")
+    print(f"\n{files.title}. Each cell has seconds, and then multiples of L.\n")
+    print(f"| Step | Target in L | {' | '.join(INTERFACES)} |\n|---|---|{'---|' * len(INTERFACES)}")
     for name, target, ways in steps(files, output):
-        times = {way: f"{seconds(work, files.repeats, output) / unit:.3f}" for way, work in ways.items()}
-        print(f"| {name} | {target:.2f} | {' | '.join(times.get(way, '') for way in INTERFACES)} |", flush=True)
-    study = next(iter(files.formats.values()))
-    job = ["correct", study, "-o", output.with_name("cold"), "--device", "cpu"]
+        times = {way: seconds(work, files.repeats, output) for way, work in ways.items()}
+        cells = (f"{times[way]:.3g} ({times[way] / unit:.2g})" if way in times else "" for way in INTERFACES)
+        print(f"| {name} | {target:g} | {' | '.join(cells)} |", flush=True)
+
+    job = ["correct", next(iter(files.formats.values())), "-o", output, "--device", "cpu"]
+    torch_alone = seconds(partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True), files.repeats)
+    to_shifts = seconds(partial(peak_gigabytes, *job, "--outputs", "shifts"), files.repeats, output)
+    ratio = to_shifts / torch_alone
+    print(f"\nA new process to shifts: {to_shifts:.2f} s, {ratio:.2f} times `import torch` (target 1.6).")
     peaks = []
-    cold = seconds(lambda: peaks.append(peak_gigabytes(*job)), 1, output.with_name("cold"))
-    print(f"\nAs a new process, to all default outputs: {cold / unit:.1f} L, and at most {max(peaks):.2f} GB.")
-
-
-def print_spread(seed: int, unit: float, count: int = 20) -> None:
-    """Segmentation depends on the subject: it looks at a whole image wherever a window leaves doubt."""
-    times = []
-    for number in range(count):
-        sections = simulate_study(seed + number, shape=(208, 210)).sections()
-        images = [Section.of_image(section.view, section.affine, section.image) for section in sections]
-        times.append(seconds(partial(Segmenter().segment, images)))
-    low, middle, high = np.percentile(times, [0, 50, 100]) / unit
-    print(f"\nSegmentation of one frame in {count} subjects: {low:.3f} to {high:.3f} L, median {middle:.3f} L.")
+    to_all = seconds(lambda: peaks.append(peak_gigabytes(*job)), 1, output)
+    print(f"To all default outputs: {to_all:.2f} s, and at most {max(peaks):.2f} GB (target 1).")
 
 
 def main() -> None:
@@ -147,13 +159,10 @@ def main() -> None:
     parser.add_argument("--study", nargs="+", choices=names, default=names)
     arguments = parser.parse_args()
     unit = yardstick()
-    help_seconds = seconds(partial(subprocess.run, [*COMMAND, "--help"], capture_output=True, check=True))
-    print(f"L = {unit:.2f} s on {torch.get_num_threads()} threads. `cmr-moco --help`: {help_seconds / unit:.2f} L.")
+    print(f"L = {unit:.2f} s on {torch.get_num_threads()} threads.")
     for name in arguments.study:
         with TemporaryDirectory() as folder:
             print_table(make_files(name, arguments.seed, Path(folder)), Path(folder, "output"), unit)
-    print_spread(arguments.seed, unit)
-    print(f"\nL again, now that the process holds memory enough for the literal network: {yardstick():.2f} s.")
 
 
 if __name__ == "__main__":

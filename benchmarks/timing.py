@@ -2,7 +2,10 @@
 
 import io
 import logging
+import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -31,9 +34,18 @@ def seconds(work: Callable[[], object], repeats: int = 5, scratch: Path | None =
     return median(times[1:])
 
 
-@torch.no_grad()
 def yardstick() -> float:
-    """L: the literal FCN on 13 planes of 224 x 224, in float32, one at a time, on all cores."""
+    """L: the literal FCN on 13 planes of 224 x 224, in float32, one at a time, on all cores, at its fastest.
+
+    Half of its time can go on faulting in memory, so it runs in a process whose allocator keeps what it frees.
+    """
+    keep_memory = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**31 - 1))
+    program = "from benchmarks.timing import literal_network_seconds as time; print(time())"
+    return float(subprocess.check_output([sys.executable, "-c", program], env=os.environ | keep_memory))
+
+
+@torch.no_grad()
+def literal_network_seconds() -> float:
     network, planes = FCN(literal=True).eval(), torch.rand(13, 1, 1, 224, 224)
     return seconds(lambda: [network(plane) for plane in planes])
 

@@ -39,10 +39,6 @@ def check_overview(folder: OutputFolder) -> None:
         _with_decisions(folder)
 
 
-def tally(summaries: Sequence[Summary]) -> str:
-    return conclusion(summaries, Path()).partition(".")[0]
-
-
 def conclusion(summaries: Sequence[Summary], output: Path) -> str:
     """The number of studies of each status, and what to open next."""
     counts = Counter(summary["status"] for summary in summaries)

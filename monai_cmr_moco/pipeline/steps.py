@@ -91,10 +91,3 @@ def _frame_interval(study: Study) -> float | None:
     usual = [plane for plane in study.of_view("sa") if plane.frame_count == study.frame_count]
     intervals = [plane.frame_interval_ms for plane in usual if plane.frame_interval_ms]
     return median(intervals) if intervals else None
-
-
-# Until their last users have moved.
-from monai_cmr_moco.core.devices import resolve_device  # noqa: E402, F401
-from monai_cmr_moco.pipeline.batches import segmenter_for  # noqa: E402, F401
-
-align_study = find_shifts

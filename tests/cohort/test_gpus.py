@@ -11,13 +11,16 @@ from monai_cmr_moco import StudyError, correct
 from monai_cmr_moco.cohort import cluster, serve
 from monai_cmr_moco.cohort.gpus import GpuPool
 from monai_cmr_moco.core.devices import list_devices
-from monai_cmr_moco.io import find_studies
+from monai_cmr_moco.io import find_studies, read_study
 from monai_cmr_moco.pipeline import batches
 from monai_cmr_moco.pipeline.job import update_result
 from monai_cmr_moco.pipeline.results import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
+from monai_cmr_moco.selection import read_sections
+from monai_cmr_moco.simulation import simulate_study
 from tests.cohort.conftest import BROKEN
 from tests.pipeline.results import shifts_of
+from tests.segmentation.synchronisations import PretendGpu
 
 CALLS = [b"%02d" % number for number in range(30)]
 
@@ -133,3 +136,20 @@ def test_dask_workers_of_one_machine_spread_over_its_gpus(gpus, shares):
     with distributed.LocalCluster(n_workers=2, **options) as local, distributed.Client(local) as client:
         jobs = [client.submit(cluster.gpus_of_dask_worker, gpus, workers=[name], pure=False) for name in local.workers]
         assert sorted(client.gather(jobs)) == shares
+
+
+@pytest.mark.parametrize("method", ["joint", "ssd"])
+def test_a_further_study_in_a_batch_makes_the_host_wait_at_most_five_times(tmp_path, method):
+    settings = Settings.parse(method=method)
+    study = read_study(*find_studies([simulate_study(3).write(tmp_path / "study")]))
+    sections = read_sections(study, [0])
+
+    def waits(count):
+        batch = [batches.Work(batches.segment_and_align, settings, study, sections, [{}] * 13) for _ in range(count)]
+        with PretendGpu() as gpu:  # which also refuses a tensor that strays to another device
+            replies = batches.run_together(batch, gpu.device)
+            assert {section.labels.device.index for reply in replies for section in reply.value.sections} == {None}
+        return len(gpu.waits)
+
+    waits(1)  # loads the networks
+    assert waits(3) - waits(1) <= 2 * 5

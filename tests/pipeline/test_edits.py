@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 from monai_cmr_moco import correct
+from monai_cmr_moco.simulation import simulate_study
 from tests.pipeline.results import contents, shifts_of
 
 OUTPUTS = "labels,function"
@@ -39,7 +40,7 @@ def test_each_round_of_edits_moves_its_slice_and_is_kept(labelled, out):
 
     def moves():
         [row] = correct(labelled, out, outputs=OUTPUTS)
-        assert "edited_labels" in row["notices"]
+        assert "edited labels" in row["message"]
         moved = (shifts_of(out / "patient") - original) @ step / (step @ step)
         return moved - np.median(moved)
 
@@ -57,7 +58,8 @@ def test_each_round_of_edits_moves_its_slice_and_is_kept(labelled, out):
     assert shifts_of(out / "patient") == original.tolist()
 
 
-def test_measures_follow_an_edit_at_whichever_frame_is_end_diastole(study, out):
+def test_measures_follow_an_edit_at_whichever_frame_is_end_diastole(tmp_path, out):
+    study = simulate_study(5, frames=8).write(tmp_path / "patient")
     for path in study.glob("*.nii.gz"):
         image = nib.load(path)
         nib.save(nib.Nifti1Image(np.roll(image.dataobj, 1, 3), image.affine, image.header), path)
