@@ -12,7 +12,7 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.anatomy import towards_apex
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of
+from monai_cmr_moco.segmentation.canvas import affine_of, zoom_of
 from monai_cmr_moco.segmentation.detection import Detection, Region
 from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH, STACK
 
@@ -32,8 +32,8 @@ def clean_view(detection: Detection) -> Detection:
     region = detection.left
     if region is None or region.confidence < REGIONS.least_confidence:
         return detection.keeping()
-    size = geometry.pixel_spacing(affine_of(detection.look.canvas)).prod() / PIXEL_MM**2
-    return detection.keeping(left=region.confidence > REGIONS.sure or region.area_mm2 > size * SEARCH.long_axis_mm2 / 2)
+    is_full_sized = region.area_mm2 > zoom_of(detection.look.canvas) ** 2 * SEARCH.long_axis_mm2 / 2
+    return detection.keeping(left=region.confidence > REGIONS.sure or is_full_sized)
 
 
 def clean_stack(detections: Sequence[Detection]) -> list[Detection]:
@@ -58,7 +58,7 @@ def _left_ventricle(slices: list[_Slice], normal: Floats, count: int) -> list[_S
         return []  # a whole stack shows more of a ventricle than one doubtful patch
     on_axis = _on_axis(slices)
     body = _body(on_axis)
-    wide = STACK.root_share * max(each.region.area_mm2 for each in body)
+    wide = SEARCH.wide_share * max(each.region.area_mm2 for each in body)
     apex = towards_apex(normal, [each.height for each in body], [each.region.area_mm2 for each in body])
     up = -apex @ normal if len(body) > 3 else 0  # fewer slices do not tell which end is the base
     last_wide = max(up * each.height for each in body if each.region.area_mm2 >= wide)
@@ -80,14 +80,13 @@ def _right_ventricle(slices: list[_Slice], left: list[_Slice]) -> list[_Slice]:
     """The right ventricle is one body, which lies against the left."""
     if not left:
         return []
-    beside = [each for each in slices if _gap(each, min(left, key=lambda other: abs(other.place - each.place))) < 1]
+    beside = [each for each in slices if _may_touch(each, min(left, key=lambda other: abs(other.place - each.place)))]
     return _body(beside) if beside else []
 
 
-def _gap(first: _Slice, second: _Slice) -> float:
-    """The distance between two regions within the plane, as a share of that at which they could just touch."""
-    radii = (np.linalg.norm(each.region.corners[0] - each.region.corners[-1]) / 2 for each in (first, second))
-    return float(np.linalg.norm(first.offset - second.offset) / (sum(radii) + SEARCH.reach_mm))
+def _may_touch(first: _Slice, second: _Slice) -> bool:
+    gap = np.linalg.norm(first.offset - second.offset) - first.region.radius_mm - second.region.radius_mm
+    return bool(gap < STACK.off_axis_mm)
 
 
 def _weight(each: _Slice) -> float:
@@ -104,7 +103,7 @@ def _on_axis(slices: list[_Slice]) -> list[_Slice]:
 
 def _body(slices: list[_Slice]) -> list[_Slice]:
     """The heaviest run of neighbouring slices. Runs of wide, sure sections are one, whatever lies between them."""
-    wide = STACK.root_share * max(each.region.area_mm2 for each in slices)
+    wide = SEARCH.wide_share * max(each.region.area_mm2 for each in slices)
     sure = [each.place for each in slices if each.region.confidence > REGIONS.sure and each.region.area_mm2 >= wide]
     runs = [[slices[0]]]
     for each in slices[1:]:

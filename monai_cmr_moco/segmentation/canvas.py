@@ -26,6 +26,11 @@ def affine_of(image: Section) -> Floats:
     return image.affine.cpu().numpy()
 
 
+def zoom_of(canvas: Section) -> float:
+    """The canvas's pixel size over the usual one: the size of a heart that looks like an adult's in it."""
+    return float(geometry.pixel_spacing(affine_of(canvas)).mean() / PIXEL_MM)
+
+
 def at_frames(image: Section, frames: Sequence[int]) -> Section:
     """The image at these frames. Indexing with a list would send it to the device, and wait."""
     return Section.of_image(image.view, image.affine, torch.stack([image.pixels[frame] for frame in frames]))

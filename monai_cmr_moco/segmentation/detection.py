@@ -1,5 +1,6 @@
 """A look at one window of one image, and the ventricles that it detects there."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Final, Literal
 
@@ -31,7 +32,7 @@ class Look:
 
     Attributes:
         canvas: A standardised image. A section with labels is measured as it is, without a network.
-        is_careful: Whether to average over several versions of the image, at as many times the cost.
+        is_careful: Whether to average with the image turned by half a turn, at twice the cost.
     """
 
     canvas: Section
@@ -57,6 +58,11 @@ class Region:
     area_mm2: float
     pool_share: float
     confidence: float
+
+    @property
+    def radius_mm(self) -> float:
+        """That of a disc with the same area."""
+        return math.sqrt(self.area_mm2 / math.pi)
 
     @property
     def is_convincing(self) -> bool:
@@ -89,6 +95,16 @@ class Detection:
     def is_convincing(self) -> bool:
         return self.left is not None and self.left.is_convincing
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether a more careful look would find the same."""
+        return self.is_convincing and self.confidence > REGIONS.clear
+
+    @property
+    def confidence(self) -> float:
+        """The left ventricle's, or 0 without one."""
+        return self.left.confidence if self.left else 0
+
     def of(self, side: Side) -> Region | None:
         return self.left if side == "left" else self.right
 
@@ -97,39 +113,45 @@ class Detection:
         return Detection(self.look, self.log_odds, self.left if left else None, self.right if right else None)
 
 
-def log_odds_of_labels(labels: Tensor) -> Tensor:
-    """``labels`` (N, X, Y) as log-odds (N, 3, X, Y) as sure as a network's."""
-    masks = torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=1)
-    return (masks.float() - 0.5) * 8
-
-
 def labels_of(log_odds: Tensor) -> Tensor:
     """The labels (N, X, Y) of ``log_odds`` (N, 3, X, Y)."""
     is_left, is_pool, is_right = (log_odds > 0).byte().unbind(1)
     return is_left * (is_pool * BLOOD_POOL + (1 - is_pool) * MYOCARDIUM) + (1 - is_left) * is_right * RIGHT_VENTRICLE
 
 
-def keep_best_regions(log_odds: Tensor) -> Tensor:
-    """Leave one connected region of each ventricle in ``log_odds`` (N, 3, X, Y), and return their profiles.
+def regions_of_labels(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """As ``best_regions``, for ``labels`` (N, X, Y) that are taken as they are."""
+    masks = torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=1).float()
+    profiles = _profiles(masks)
+    return masks.sub_(0.5).mul_(2 * REGIONS.settled_log_odds), torch.cat([profiles, profiles[:, ::2]], dim=1)
 
-    The profiles (N, 5, X + Y) are sums along the rows and the columns, from which ``detection_of`` reads the regions.
+
+def best_regions(log_odds: Tensor) -> tuple[Tensor, Tensor]:
+    """``log_odds`` (N, 3, X, Y) with one connected region of each ventricle, and what ``detection_of`` needs of them.
+
+    That is (N, 5, X + Y): sums along the rows and the columns of three masks and of both ventricles' probabilities.
     """
     is_left = log_odds[:, LEFT] > 0
     is_right = (log_odds[:, RIGHT] > 0) & ~is_left
     components = connected_components(is_left.byte() + 2 * is_right.byte())
-    maps = []
+    masks, probabilities = [], []
     for channel, mask in ((LEFT, is_left), (RIGHT, is_right)):
         probability = log_odds[:, channel].sigmoid() * mask
         # The largest region wins, unless the network is much less sure of it.
         best = heaviest_component(components, probability.square().square_().square_()) & mask
-        log_odds[:, channel] *= 1 - 2 * ((log_odds[:, channel] > 0) & ~best).float()
-        maps += [best.float(), probability * best]
-    stacked = torch.stack([*maps, maps[0] * (log_odds[:, POOL] > 0)], dim=1)
-    return torch.cat([stacked.sum(3), stacked.sum(2)], dim=2)
+        log_odds[:, channel].abs_().mul_(2 * best.float() - 1)
+        masks.append(best.float())
+        probabilities.append(probability * best)
+    masks.insert(POOL, masks[0] * (log_odds[:, POOL] > 0))
+    return log_odds, _profiles(torch.stack(masks + probabilities, dim=1))
+
+
+def _profiles(maps: Tensor) -> Tensor:
+    return torch.cat([maps.sum(3), maps.sum(2)], dim=2)
 
 
 def detection_of(look: Look, log_odds: Tensor, profiles: NDArray) -> Detection:
-    left, left_probability, right, right_probability, pool = profiles
+    left, pool, right, left_probability, right_probability = profiles
     regions = _region(look, left, left_probability, pool), _region(look, right, right_probability, 0 * pool)
     return Detection(look, log_odds, *regions)
 

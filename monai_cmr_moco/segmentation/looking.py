@@ -8,10 +8,10 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation.canvas import affine_of
+from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize
 from monai_cmr_moco.segmentation.detection import Detection, Look, Region
 from monai_cmr_moco.segmentation.parameters import REGIONS, WINDOWS
-from monai_cmr_moco.segmentation.rounds import Search
+from monai_cmr_moco.segmentation.rounds import Search, together
 from monai_cmr_moco.segmentation.window import Window
 
 
@@ -34,18 +34,27 @@ def whole_image(canvas: Section, frame: int = 0) -> Look:
 def examine(look: Look) -> Search[Detection]:
     """The detection of ``look``, repeated in a larger window while a region runs into the window's edge."""
     (detection,) = yield [look]
-    for _ in range(WINDOWS.most_growths):
-        if not (cut := [region for region in detection.regions if _is_cut(region, look)]):
-            break
-        window = window_around(look.canvas, outline_of(cut), WINDOWS.wide_margin).union(look.window)
+    margin = WINDOWS.wide_margin
+    while cut := [region for region in detection.regions if _is_cut(region, look)]:
+        window = window_around(look.canvas, outline_of(cut), margin).union(look.window)
+        margin *= 2
         (detection,) = yield [look := replace(look, window=window)]
     return detection
 
 
-def examine_carefully(detection: Detection) -> Search[Detection]:
-    return examine(replace(detection.look, is_careful=True))
+def look_around(image: Section, outline: Floats, size: float, is_careful: bool = False) -> Search[Detection]:
+    """Examine the one frame of ``image`` around ``outline``, zoomed for a heart of this ``size``."""
+    canvas = standardize(image, size * PIXEL_MM)
+    return examine(Look(canvas, 0, window_around(canvas, outline, WINDOWS.wide_margin), is_careful))
+
+
+def look_carefully(image: Section, outline: Floats, size: float) -> Search[Detection]:
+    """The surer of two careful looks, one of them closer: the networks know large hearts better than small ones."""
+    sizes = size, size / WINDOWS.closer_zoom
+    detections = yield from together(look_around(image, outline, each, is_careful=True) for each in sizes)
+    return max(detections, key=lambda detection: detection.confidence)
 
 
 def _is_cut(region: Region, look: Look) -> bool:
-    is_real = region.confidence > REGIONS.least_confidence
-    return is_real and not look.window.contains(window_around(look.canvas, region.corners, 1, step=1))
+    needed = window_around(look.canvas, region.corners, WINDOWS.clearance, step=1)
+    return region.confidence > REGIONS.least_confidence and not look.window.contains(needed)

@@ -16,8 +16,8 @@ from monai_cmr_moco.segmentation.looking import outline_of
 from monai_cmr_moco.segmentation.window import Window
 
 
-def paint(labels: Tensor, image: Section, detections: Mapping[int, Detection]) -> None:
-    """Write each frame's regions into the blank ``labels`` (frames, X, Y) of ``image``.
+def paint(image: Section, detections: Mapping[int, Detection]) -> None:
+    """Write each frame's regions into the labels of ``image``, where they are still blank.
 
     The log-odds are interpolated, not the labels, so that contours are as fine as the image's own pixels.
     """
@@ -28,11 +28,11 @@ def paint(labels: Tensor, image: Section, detections: Mapping[int, Detection]) -
     for (canvas, _), frames in alike.items():
         outline = outline_of([region for frame in frames for region in detections[frame].regions])
         rim = geometry.pixel_spacing(affine_of(canvas)).max() / geometry.pixel_spacing(affine_of(image)).min()
-        target = Window.around(geometry.world_to_pixel(affine_of(image), outline), rim, labels.shape)
+        target = Window.around(geometry.world_to_pixel(affine_of(image), outline), rim, image.labels.shape)
         log_odds = torch.stack([_of_regions(detections[frame]) for frame in frames])
         painted = labels_of(_resample(log_odds, detections[frames[0]].look, image, target))
         for frame, each in zip(frames, painted, strict=True):
-            labels[frame][target.slices] = each
+            image.labels[frame][target.slices] = each
 
 
 def interpolate(detection: Detection, before: Detection, after: Detection, sides: Sequence[Side]) -> Detection:

@@ -13,30 +13,34 @@ class RegionParameters:
     clear: float = 0.94  # a ventricle in a sound image scores 0.95 to 0.98; below this, a careful look pays
     least_pool_share: float = 0.02  # of the area: a hypertrophic ventricle nearly empties in systole
     most_pool_share: float = 0.9  # a dilated one still has its myocardium
+    settled_log_odds: float = 4  # what a label counts for beside a network's output: as much as a sure pixel
 
 
 @dataclass(frozen=True)
 class WindowParameters:
     """What the network is shown, in pixels of the canvas."""
 
-    context: int = 8  # seen around a window, but not labelled
-    margin: int = 3  # around regions that were seen in the same plane
+    context: int = 16  # seen around a window, but not labelled; with less, the right ventricle is missed at its ends
+    clearance: int = 2  # a region nearer to the window's edge may have been cut
+    margin: int = 4  # around regions that were seen in the same plane
     wide_margin: int = 8  # around those seen coarsely, in part, or in another plane
     step: int = 8  # windows come in few sizes, which fill batches
-    most_growths: int = 3  # how often a window is widened while it cuts a region
+    closer_zoom: float = 1.4  # of a careful look; beyond 1.6 the networks were not trained
 
 
 @dataclass(frozen=True)
 class SearchParameters:
     """Finding the heart and its scale. Sizes are multiples of an adult's."""
 
-    short_axis_mm2: float = 3000  # an adult's widest section, between end-diastole and end-systole
-    long_axis_mm2: float = 4800  # the same in a long-axis view
-    usual_sizes: tuple[float, float] = (0.72, 1.45)  # the networks need no zoom for these
+    short_axis_mm2: float = 3600  # an adult's widest section, with the myocardium
+    long_axis_mm2: float = 5400  # the same in a long-axis view
+    usual_sizes: tuple[float, float] = (0.75, 1.5)  # the networks need no zoom for these
     survey_sizes: tuple[float, ...] = (1, 0.6, 0.35, 0.2, 0.12)  # tried in turn; the networks see 0.7 to 1.6 of each
     largest_survey_pixels: int = 400  # of a side: a small heart has a small field of view too
     survey_places: tuple[float, ...] = (0.5, 0.3, 0.7)  # along a stack
+    starting_phases: tuple[float, ...] = (0, 0.5)  # of the heartbeat, tried in turn
     convincing_share: float = 0.4  # of a stack's slices; another organ does not pass for a ventricle in so many
+    wide_share: float = 0.5  # of the widest section's area; the apex and the aortic root have less
     reach_mm: float = 25  # the most that a breath-hold displaces a plane, or the heartbeat moves the base
 
 
@@ -46,7 +50,6 @@ class StackParameters:
 
     off_axis_mm: float = 45  # a displaced slice, in a tilted stack through a bent ventricle
     beyond_ends_mm: float = 40  # a displaced slice, past one that was missed
-    root_share: float = 0.5  # of the widest section's area; the aortic root has less
     root_height_mm: float = 15  # above the last wide section; lower down, a small region is the base itself
 
 

@@ -15,9 +15,9 @@ from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.segmentation.detection import (
     Detection,
     Look,
+    best_regions,
     detection_of,
-    keep_best_regions,
-    log_odds_of_labels,
+    regions_of_labels,
 )
 from monai_cmr_moco.segmentation.network import STRIDE, ConvBlock
 from monai_cmr_moco.segmentation.parameters import WINDOWS
@@ -27,7 +27,7 @@ from monai_cmr_moco.segmentation.window import Window
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
 _CPU_BATCH_PIXELS = 65_000
 _GPU_BATCH_PIXELS = 4_000_000
-_MIRRORINGS = ((), (-2,), (-1,), (-2, -1))
+_MIRRORINGS = ((), (-2, -1))
 
 
 class Predictor:
@@ -47,12 +47,12 @@ class Predictor:
     def __call__(self, looks: Sequence[Look]) -> list[Detection]:
         """The detection of each look. However many they are, the host waits for the device once."""
         batches = list(self._batches(looks))
-        log_odds = [self._log_odds(batch) for batch in batches]
-        profiles = transfer([keep_best_regions(each) for each in log_odds], "cpu")
+        regions = [self._regions(batch) for batch in batches]
+        profiles = transfer([each for _, each in regions], "cpu")
         detections = {
             look: detection_of(look, *result)
-            for batch, batch_odds, batch_profiles in zip(batches, log_odds, profiles, strict=True)
-            for look, *result in zip(batch, batch_odds, batch_profiles.numpy(), strict=True)
+            for batch, (log_odds, _), batch_profiles in zip(batches, regions, profiles, strict=True)
+            for look, *result in zip(batch, log_odds, batch_profiles.numpy(), strict=True)
         }
         return [detections[look] for look in looks]
 
@@ -66,10 +66,10 @@ class Predictor:
             size = max(1, self._batch_pixels // (height * width))
             yield from (group[start : start + size] for start in range(0, len(group), size))
 
-    def _log_odds(self, looks: list[Look]) -> Tensor:
+    def _regions(self, looks: list[Look]) -> tuple[Tensor, Tensor]:
         first = looks[0]
         if first.canvas.is_labelled:
-            return log_odds_of_labels(
+            return regions_of_labels(
                 torch.stack([look.canvas.labels[look.frame][look.window.slices] for look in looks])
             )
         crops = torch.stack([_with_context(look.window).crop(look.canvas.pixels[look.frame]) for look in looks])[
@@ -82,7 +82,7 @@ class Predictor:
             for axes in mirrorings
         ]
         log_odds = torch.stack(versions).mean(0)
-        return log_odds.mul_(crops.amax((1, 2, 3), keepdim=True) > 0)  # a blank window holds nothing
+        return best_regions(log_odds.mul_(crops.amax((1, 2, 3), keepdim=True) > 0))  # a blank window holds nothing
 
     def _predict(self, view: View, crops: Tensor, window: Window) -> Tensor:
         left_network, right_network = self._passes[view]

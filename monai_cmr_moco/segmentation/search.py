@@ -8,18 +8,16 @@ A stack depends on no other plane, and a view only on the stack. So planes that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view
-from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize
-from monai_cmr_moco.segmentation.detection import Detection, Look, Region
-from monai_cmr_moco.segmentation.looking import examine, examine_carefully, outline_of, whole_image, window_around
-from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH, WINDOWS
+from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize, zoom_of
+from monai_cmr_moco.segmentation.detection import Detection, Region
+from monai_cmr_moco.segmentation.looking import look_around, look_carefully, outline_of, whole_image
+from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH
 from monai_cmr_moco.segmentation.rounds import Search, together
 
 COARSE_ZOOM = 1.75
@@ -43,99 +41,99 @@ class Heart:
     sections: list[Region]
     size: float
 
-    def holds(self, region: Region) -> bool:
-        distance = min(np.linalg.norm(section.centroid - region.centroid) for section in self.sections)
-        return bool(distance < SEARCH.reach_mm + 15 * self.size)
+    def holds(self, detection: Detection) -> bool:
+        """Whether a left ventricle was detected no further from the stack's than a breath-hold explains."""
+        return (region := detection.left) is not None and any(
+            np.linalg.norm(section.centroid - region.centroid) < SEARCH.reach_mm + section.radius_mm / 2
+            for section in self.sections
+        )
 
 
-class Finder:
-    """Searches one frame of a stack's slices, given in their order, or of one long-axis view."""
+def find_in_stack(slices: Sequence[Section]) -> Search[list[Detection]]:
+    """The ventricles in one frame of a stack's ``slices``, given in their order."""
+    found = yield from _find_quickly(slices)
+    if not _is_confirmed(found):
+        found = yield from _survey(slices, found)
+    found = yield from together(_check_slice(image, found, place) for place, image in enumerate(slices))
+    return clean_stack(found)
 
-    def __init__(self, planes: Sequence[Section]) -> None:
-        self._count = len(planes)
-        self._canvas = cache(partial(_canvas, planes))
-        self._planes = planes
 
-    def find_stack(self) -> Search[list[Detection]]:
-        found = yield from self._find_quickly()
-        if not _is_confirmed(found):
-            found = yield from self._survey(found)
-        found = yield from together(self._check_slice(found, place) for place in range(self._count))
-        return clean_stack(found)
+def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[Detection]]:
+    """The ventricle in one frame of a long-axis view, the only one of ``planes``. A stack may have shown the heart."""
+    (found,) = yield from _find_quickly(planes, heart.size if heart else None)
+    if heart is None:
+        (found,) = yield from _survey(planes, [found])
+        if found.left and not found.is_clear:
+            found = yield from look_carefully(planes[0], found.left.corners, heart_size([found]))
+    elif not (found.is_clear and heart.holds(found)):
+        guided = yield from look_carefully(planes[0], outline_of(heart.sections), heart.size)
+        # A clear ventricle in the wrong place, and none in the right one, is for the alignment to report.
+        if guided.is_convincing or not found.is_convincing:
+            found = guided
+    return [clean_view(found)]
 
-    def find_view(self, heart: Heart | None) -> Search[list[Detection]]:
-        found = yield from self._find_quickly(heart.size if heart else None)
-        if heart is None:
-            found = yield from self._survey(found)
-        elif not (found[0].left and found[0].is_convincing and heart.holds(found[0].left)):
-            guided = yield from self._look_around(outline_of(heart.sections), heart.size)
-            is_elsewhere = found[0].is_convincing and _evidence(guided) < _evidence(found) / 2
-            found = found if is_elsewhere else guided  # a wrong position is for the alignment to report
-        (detection,) = found
-        if detection.left and detection.left.confidence < REGIONS.clear:
-            detection = yield from examine_carefully(detection)
-        return [clean_view(detection)]
 
-    def _find_quickly(self, size: float | None = None) -> Search[list[Detection]]:
-        (coarse,) = yield [whole_image(self._canvas(self._count // 2, COARSE_ZOOM))]
-        return (yield from self._follow_up(coarse, size)) if coarse.left else [coarse.keeping()] * self._count
+def _find_quickly(planes: Sequence[Section], size: float | None = None) -> Search[list[Detection]]:
+    (coarse,) = yield [whole_image(standardize(planes[len(planes) // 2], COARSE_ZOOM * PIXEL_MM))]
+    if coarse.left is None:
+        return [coarse.keeping()] * len(planes)
+    return (yield from _follow_up(planes, coarse, size))
 
-    def _survey(self, best: list[Detection]) -> Search[list[Detection]]:
-        """The likeliest of ``best`` and of what whole images show, from an adult's scale downwards."""
-        places = dict.fromkeys(int(share * self._count) for share in SEARCH.survey_places)
-        field_of_view = max(geometry.pixel_spacing(affine_of(self._planes[0])) * self._planes[0].pixels.shape[1:])
-        for size in SEARCH.survey_sizes:
-            if size < 1 and field_of_view / (size * PIXEL_MM) > SEARCH.largest_survey_pixels:
-                break
-            seen = yield [whole_image(self._canvas(place, size)) for place in places]
-            place, proposal = max(zip(places, seen, strict=True), key=lambda pair: _evidence(pair[1:]))
-            if _evidence([proposal]) and not (best[place].is_convincing and _same_place(proposal, best[place])):
-                best = max(best, (yield from self._follow_up(proposal)), key=_evidence)
-            if _is_confirmed(best):
-                break
-        return best
 
-    def _follow_up(self, proposal: Detection, size: float | None = None) -> Search[list[Detection]]:
-        """Label all planes around ``proposal``, at the given size or else at the heart's own."""
-        tried = size or heart_size([proposal])
-        found = yield from self._look_around(outline_of(proposal.regions), tried)
-        if size is None and _evidence(found) and heart_size(found) != tried:
-            regions = [region for each in found if _evidence([each]) for region in each.regions]
-            found = yield from self._look_around(outline_of(regions), heart_size(found))
-        return found
+def _survey(planes: Sequence[Section], best: list[Detection]) -> Search[list[Detection]]:
+    """The likeliest of ``best`` and of what whole images show, from an adult's scale downwards."""
+    places = dict.fromkeys(int(share * len(planes)) for share in SEARCH.survey_places)
+    field_of_view = max(geometry.pixel_spacing(affine_of(planes[0])) * planes[0].pixels.shape[1:])
+    for size in SEARCH.survey_sizes:
+        if size < 1 and field_of_view / (size * PIXEL_MM) > SEARCH.largest_survey_pixels:
+            break
+        seen = yield [whole_image(standardize(planes[place], size * PIXEL_MM)) for place in places]
+        place, proposal = max(zip(places, seen, strict=True), key=lambda pair: pair[1].confidence)
+        if _evidence([proposal]) and not (best[place].is_convincing and _agree(proposal, best[place])):
+            best = max(best, (yield from _follow_up(planes, proposal)), key=_evidence)
+        if _is_confirmed(best):
+            break
+    return best
 
-    def _look_around(self, outline: Floats, size: float) -> Search[list[Detection]]:
-        canvases = [self._canvas(place, size) for place in range(self._count)]
-        return together(examine(Look(each, 0, window_around(each, outline, WINDOWS.wide_margin))) for each in canvases)
 
-    def _check_slice(self, found: list[Detection], place: int) -> Search[Detection]:
-        """Between two slices that show the ventricle, look harder: carefully, and then all over the image."""
-        detection = found[place]
-        if not (
-            any(each.is_convincing for each in found[:place]) and any(each.is_convincing for each in found[place + 1 :])
-        ):
-            return detection
-        if not detection.left or detection.left.confidence < REGIONS.clear:
-            detection = yield from examine_carefully(detection)
-        if not detection.is_convincing:
-            (elsewhere,) = yield [whole_image(detection.look.canvas)]
-            detection = elsewhere if elsewhere.is_convincing else detection
+def _follow_up(planes: Sequence[Section], proposal: Detection, size: float | None = None) -> Search[list[Detection]]:
+    """Label all planes around ``proposal``, zoomed for the given size, or else for the heart's own."""
+    # A proposal may be only a part of the heart, so it is no reason to look closer than it was seen.
+    tried = size or max(heart_size([proposal]), min(zoom_of(proposal.look.canvas), 1))
+    found = yield from together(look_around(plane, outline_of(proposal.regions), tried) for plane in planes)
+    if size is None and _evidence(found) and not np.isclose(heart_size(found), tried, rtol=0.1):
+        outline = outline_of([region for each in found if _evidence([each]) for region in each.regions])
+        found = yield from together(look_around(plane, outline, heart_size(found)) for plane in planes)
+    return found
+
+
+def _check_slice(image: Section, found: list[Detection], place: int) -> Search[Detection]:
+    """Look again at a doubtful slice that matters: one with a wide section, or amid those that show the ventricle."""
+    detection, sure = found[place], {at: each.left for at, each in enumerate(found) if each.left and each.is_convincing}
+    if detection.is_clear or not sure:
         return detection
-
-
-def _canvas(planes: Sequence[Section], place: int, size: float) -> Section:
-    return standardize(planes[place], size * PIXEL_MM)
+    is_amid = min(sure) < place < max(sure)
+    widest = max(region.area_mm2 for region in sure.values())
+    if (is_amid and not detection.is_convincing) or (
+        detection.left and detection.left.area_mm2 > SEARCH.wide_share * widest
+    ):
+        nearest = found[min(sure, key=lambda at: abs(at - place))]
+        detection = yield from look_carefully(image, outline_of(nearest.regions + detection.regions), heart_size(found))
+    if is_amid and not detection.is_convincing:
+        (anywhere,) = yield [whole_image(standardize(image, heart_size(found) * PIXEL_MM))]
+        detection = anywhere if anywhere.is_convincing else detection
+    return detection
 
 
 def _evidence(detections: Sequence[Detection]) -> float:
-    return sum(max(each.left.confidence - REGIONS.least_confidence, 0) for each in detections if each.left)
+    return sum(max(each.confidence - REGIONS.least_confidence, 0) for each in detections)
 
 
 def _is_confirmed(detections: Sequence[Detection]) -> bool:
-    return np.mean([each.is_convincing for each in detections]).item() >= SEARCH.convincing_share
+    return sum(each.is_convincing for each in detections) >= SEARCH.convincing_share * len(detections)
 
 
-def _same_place(first: Detection, second: Detection) -> bool:
+def _agree(first: Detection, second: Detection) -> bool:
     if first.left is None or second.left is None:
         return False
-    return bool(np.linalg.norm(first.left.centroid - second.left.centroid) < np.sqrt(second.left.area_mm2) / 4)
+    return bool(np.linalg.norm(first.left.centroid - second.left.centroid) < second.left.radius_mm / 4)

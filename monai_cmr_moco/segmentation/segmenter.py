@@ -1,13 +1,12 @@
 """From a study's images to its labels."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from monai_cmr_moco.core.devices import transfer
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.options import PRECISIONS, Precision
 from monai_cmr_moco.core.section import Section
@@ -51,7 +50,7 @@ class Segmenter:
         """Labels (frames, X, Y) as uint8 for the planes of one study, on each image's grid and device.
 
         Args:
-            sections: The planes. Only their images count, and those of many frames are taken for a heartbeat.
+            sections: The planes. Many frames are taken for a heartbeat. One without an image keeps its labels.
             known: For each plane, the labels (X, Y) of the frames that are settled. They guide the other frames, and
                 are returned as they are.
 
@@ -64,8 +63,11 @@ class Segmenter:
         self, studies: Sequence[Sequence[Section]], known: Sequence[Sequence[Known] | None] | None = None
     ) -> list[list[Tensor]]:
         """As ``segment`` for each study, with the networks' batches filled from all of them."""
+        return _segment(self._predictor, self.device, studies, known or [None] * len(studies))
+
+    def _predictor(self) -> Predictor:
         weights = tuple((task, self._bundles[task], digest) for task, digest in self.fingerprints.items())
-        return _segment(_load_predictor(weights, self.device, self.precision), studies, known)
+        return _load_predictor(weights, self.device, self.precision)
 
 
 def segment_with(networks: Mapping[Task, nn.Module], sections: Sequence[Section]) -> list[Tensor]:
@@ -73,28 +75,23 @@ def segment_with(networks: Mapping[Task, nn.Module], sections: Sequence[Section]
     device = next(next(iter(networks.values())).parameters()).device
     shipped = {task: load_network(bundle) for task, bundle in find_bundles(None).items()}
     predictor = Predictor({**shipped, **networks}, device, Segmenter(device=device).precision)
-    return _segment(predictor, [sections], None)[0]
+    return _segment(lambda: predictor, device, [sections], [None])[0]
 
 
 @torch.no_grad()
 def _segment(
-    predictor: Predictor, studies: Sequence[Sequence[Section]], known: Sequence[Sequence[Known] | None] | None
+    load: Callable[[], Predictor],
+    device: torch.device,
+    studies: Sequence[Sequence[Section]],
+    known: Sequence[Sequence[Known] | None],
 ) -> list[list[Tensor]]:
-    searches = [
-        label_study(_images_on(predictor.device, sections), given or [{}] * len(sections))
-        for sections, given in zip(studies, known or [None] * len(studies), strict=True)
-    ]
-    with isolated_arithmetic(predictor.device):
-        found = run(together(searches), predictor)
-    return [
-        transfer(labels, sections[0].pixels.device) if sections else []
-        for labels, sections in zip(found, studies, strict=True)
-    ]
-
-
-def _images_on(device: torch.device, sections: Sequence[Section]) -> list[Section]:
-    images = transfer([section.pixels for section in sections], device)
-    return [Section.of_image(each.view, each.affine.cpu(), image) for each, image in zip(sections, images, strict=True)]
+    searches = (
+        label_study(sections, given or [{}] * len(sections), device)
+        for sections, given in zip(studies, known, strict=True)
+    )
+    predictor = cache(load)  # settled labels need no network
+    with isolated_arithmetic(device):
+        return run(together(searches), lambda looks: predictor()(looks))
 
 
 @lru_cache(maxsize=4)

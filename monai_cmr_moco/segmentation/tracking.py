@@ -10,7 +10,7 @@ from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, at_frames, standardize
 from monai_cmr_moco.segmentation.detection import SIDES, Detection, Look, Region, Side
-from monai_cmr_moco.segmentation.looking import examine, outline_of, window_around
+from monai_cmr_moco.segmentation.looking import examine, look_carefully, outline_of, window_around
 from monai_cmr_moco.segmentation.painting import interpolate
 from monai_cmr_moco.segmentation.parameters import CINE, SEARCH, WINDOWS
 from monai_cmr_moco.segmentation.rounds import Search, together
@@ -50,25 +50,29 @@ def _regions(frames: Frames, side: Side) -> list[Region]:
 
 
 def _track_plane(plane: Section, settled: Frames, expected: list[Region], size: float) -> Search[list[Detection]]:
-    count, found = len(plane.pixels), dict(settled)
+    count, found = len(plane.labels), dict(settled)
 
     def look_at(frames: list[int]) -> Search[None]:
         if frames:
             canvas = standardize(at_frames(plane, frames), size * PIXEL_MM)
-            window = window_around(canvas, outline_of(expected), WINDOWS.margin)
+            window = window_around(canvas, outline, WINDOWS.margin)
             detections = yield from together(examine(Look(canvas, index, window)) for index in range(len(frames)))
             found.update(zip(frames, detections, strict=True))
 
     if not expected:
         blank = next(iter(settled.values())).keeping()
         return [found.get(frame, blank) for frame in range(count)]
-    skipped = _skipped(count, settled)
+    skipped, outline = _skipped(count, settled), outline_of(expected)
     yield from look_at([frame for frame in range(count) if frame not in found and frame not in skipped])
     for frame in skipped:
         before, after = found[frame - 1], found[frame + 1]
         if all(_change(before, after, side) <= CINE.steady_share for side in SIDES):
             found[frame] = interpolate(before, before, after, SIDES)
     yield from look_at([frame for frame in skipped if frame not in found])
+    if plane.view != "sa":  # a slice may lose the ventricle as the heart shortens, but a long-axis view cannot
+        lost = [frame for frame in range(count) if frame not in settled and not found[frame].is_convincing]
+        again = yield from together(look_carefully(at_frames(plane, [frame]), outline, size) for frame in lost)
+        found.update(zip(lost, again, strict=True))
     return [found[frame] for frame in range(count)]
 
 
