@@ -31,7 +31,7 @@ class Placement:
     @classmethod
     def onto(cls, grid: Floats, affines: Sequence[Floats], shifts: ArrayLike = 0.0) -> "Placement":
         """The slices with these ``affines``, moved by ``shifts`` (Z, 3) in RAS mm, as nearly as ``grid`` holds them."""
-        targets = np.array([affine[:3, 3] for affine in affines]) + shifts
+        targets = np.array([affine[:3, 3] for affine in affines]) + np.asarray(shifts)
         offsets = geometry.world_to_pixel(grid, targets - np.outer(range(len(affines)), grid[:3, 2]))
         return cls(grid, offsets.round(6))
 

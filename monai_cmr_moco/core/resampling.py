@@ -116,9 +116,10 @@ def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt
 
     steps = torch.arange(-_VOTE_REACH, _VOTE_REACH + 1, device=classes.device)
     di, dj = torch.cartesian_prod(steps, steps).T
-    closeness = torch.exp(-((di + fraction[0]) ** 2 + (dj + fraction[1]) ** 2) / (2 * _VOTE_SIGMA**2))
+    distances = (di.double() + fraction[0]) ** 2 + (dj.double() + fraction[1]) ** 2
+    closeness = torch.exp(-distances / (2 * _VOTE_SIGMA**2))  # in float64, which neither autocast nor TF32 rounds
     around = _at(classes, image[:, None], i[:, None] + di, j[:, None] + dj)
-    votes = ((around == incoming[:, None]).float() - (around == outgoing[:, None]).float()) @ closeness.float()
+    votes = ((around == incoming[:, None]).double() - (around == outgoing[:, None]).double()) @ closeness
 
     _, border, lengths = ((image * count + outgoing) * count + incoming).unique(return_inverse=True, return_counts=True)
     quotas = swept.new_zeros(len(lengths)).index_add_(0, border, swept).add(1e-6).round()

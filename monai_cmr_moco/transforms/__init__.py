@@ -15,10 +15,13 @@ from monai_cmr_moco.transforms.motion import RandBreathHold, RandBreathHoldd
 from monai_cmr_moco.transforms.pad import ZeroPad, ZeroPadd
 from monai_cmr_moco.transforms.segment import SegmentLV, SegmentLVd
 from monai_cmr_moco.transforms.shifts import Shifts
+from monai_cmr_moco.transforms.ventricle import FitVentricle, FitVentricled
 
 __all__ = [
     "ApplyShifts",
     "ApplyShiftsd",
+    "FitVentricle",
+    "FitVentricled",
     "JointAlign",
     "JointAlignd",
     "LoadStudy",

@@ -13,10 +13,10 @@ from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.options import Method
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import View
+from monai_cmr_moco.transforms import metadata
 from monai_cmr_moco.transforms.channels import Frames, LabelValues, is_one_hot
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
-from monai_cmr_moco.transforms.metadata import unpack_notices
-from monai_cmr_moco.transforms.planes import name_inputs, rows_of, study_slices, usual_frame_count
+from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, study_slices, usual_frame_count
 from monai_cmr_moco.transforms.shifts import Shifts, shifts_table
 
 
@@ -44,14 +44,21 @@ class _Align(Transform):
         """The shifts of named labels."""
         study = study_slices(labels, views)
         rows, count = rows_of(study), usual_frame_count(study)
-        pixels = {s: s.pixels if is_one_hot(s.pixels) else s.frames(self.frames, count) for s in study}
-        pixels = {slices: self.values.translate(each, slices.name) for slices, each in pixels.items()}
-        if len({(each.shape[1], each.device) for each in pixels.values()}) > 1:
+        planes = {slices: self._planes(slices, view, count) for slices, view in study.items()}
+        sections = [planes[row.slices][row.index] for row in rows]
+        if len({(len(section.labels), section.labels.device) for section in sections}) > 1:
             raise MocoError("The labels differ in their number of frames or their device; make them agree.")
-        sections = [Section(row.view, row.slices.affines[row.index], pixels[row.slices][row.index]) for row in rows]
         keys = [(row.view, row.number) for row in rows]
-        loaded = [notice for slices in study for notice in unpack_notices(slices.source, keys)]
+        loaded = [notice for slices in study for notice in metadata.unpack_notices(slices.source, keys)]
         return shifts_table(rows, align(sections, self.method, in_plane_only=self.in_plane_only), loaded)
+
+    def _planes(self, slices: Slices, view: View, frame_count: int) -> list[Section]:
+        pixels = slices.pixels if is_one_hot(slices.pixels) else slices.frames(self.frames, frame_count)
+        labels, affines = self.values.translate(pixels, slices.name), slices.affines.clone()
+        if packed := metadata.unpack(slices.source.meta.get(metadata.BEFORE_RESAMPLING), labels):
+            labels = packed[0].to(labels.device)
+            affines[:, :3, 3] += packed[1] @ affines[0, :3, :2].T
+        return [Section(view, *plane) for plane in zip(affines, labels, strict=True)]
 
 
 class MultiplanarAlign(_Align):

@@ -50,9 +50,7 @@ class ApplyShifts(InvertibleTransform):
 
     def __call__(self, tensor: Tensor, shifts: Shifts, name: str = "The input") -> MetaTensor:  # type: ignore[override]
         slices = Slices.of(tensor, name)
-        if _was_moved_by(slices.source, shifts):  # a stack keeps its grid, so its position cannot tell
-            raise MocoError(f"{name} is already moved by these shifts.")
-        own, view = shifts_of(slices, shifts)
+        own, view = _shifts_of(slices, shifts)
         affines, alone = slices.affines.numpy(), slices.only_plane
         carried = own[alone].numpy() if alone is not None else shift_of_grid(view, own, is_stack=True)
         placement = Placement.onto(geometry.translated(affines[0], carried), list(affines), own.numpy())
@@ -106,10 +104,21 @@ class ApplyShiftsd(StudyMapTransform, InvertibleTransform):
         return {**data, **{key: mover.inverse(data[key]) for key, mover in self.find(data, self.movers).items()}}
 
 
-def shifts_of(slices: Slices, shifts: Shifts) -> tuple[Tensor, View]:
+def remaining_shifts(slices: Slices, shifts: Shifts) -> Tensor:
+    """What each slice (planes, 3) still has to move: its shift, or what ``ApplyShifts`` has just left of it."""
+    history = slices.source.applied_operations
+    if history and _applied(history[-1], shifts):
+        return history[-1][TraceKeys.EXTRA_INFO]["lost"]
+    return _shifts_of(slices, shifts)[0]
+
+
+def _shifts_of(slices: Slices, shifts: Shifts) -> tuple[Tensor, View]:
     """The shift (planes, 3) of each slice, on the CPU with its affine, and the view that the table gives them."""
+    # A stack keeps its grid, so its position cannot tell.
+    if any(_applied(step, shifts) for step in slices.source.applied_operations):
+        raise MocoError(f"{slices.name} is already moved by these shifts.")
     shift, position, normal = (
-        torch.Tensor(column.cpu().double()) for column in (shifts["shift"], shifts["position"], shifts["normal"])
+        column.as_subclass(Tensor).cpu().double() for column in (shifts["shift"], shifts["position"], shifts["normal"])
     )
     distance, row = distance_if_same_plane(slices.centres[:, None], slices.normal, position, normal).min(1)
     if not distance.isfinite().any():
@@ -129,10 +138,6 @@ def _moved(slices: Slices, translation: Tensor, offsets: Tensor, labels: bool) -
     for key in moved.meta.keys() & {MetaKeys.AFFINE, MetaKeys.ORIGINAL_AFFINE}:
         moved.meta[key] = torch.from_numpy(geometry.translated(np.asarray(moved.meta[key]), translation.numpy()))
     return moved
-
-
-def _was_moved_by(tensor: MetaTensor, shifts: Shifts) -> bool:
-    return any(_applied(step, shifts) for step in tensor.applied_operations)
 
 
 def _applied(step: Mapping[str, Any], shifts: Shifts) -> bool:

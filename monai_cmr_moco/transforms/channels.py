@@ -44,7 +44,7 @@ def has_background(one_hot: Tensor) -> bool:
 
 def looks_like_labels(pixels: Tensor) -> bool:
     """Whether ``pixels`` hold whole numbers that the command, too, would take for labels."""
-    return _is_whole(pixels) and holds_labels(_rounded(pixels).numpy(force=True))
+    return _is_whole(pixels) and holds_labels(_rounded(pixels).cpu().numpy())
 
 
 def label_map(pixels: Tensor, name: str) -> Tensor:

@@ -1,9 +1,11 @@
 """Loading a study as MetaTensors."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +23,8 @@ from monai_cmr_moco.core.plane import Cine, Plane
 from monai_cmr_moco.core.resampling import shift_slices
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import VIEWS, image_name, label_name
-from monai_cmr_moco.io import Choices, find_studies, read_study
+from monai_cmr_moco.io import Choices, find_studies
+from monai_cmr_moco.io.reading import check_views, survey_study
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import known_labels, needs_labels, read_sections, select
 from monai_cmr_moco.transforms import metadata
@@ -66,38 +69,49 @@ class LoadStudy(Transform):
         locations = find_studies([Path(path)])
         if len(locations) != 1:
             raise MocoError(f"{path} holds {len(locations)} studies; give one at a time.")
-        study, found = read_study(locations[0], self.choices, use_labels=self.use_labels), {}
-        segmenter = Segmenter(self.bundles)
-        if needs_labels(study):
+        study = survey_study(locations[0], self.choices, use_labels=self.use_labels)
+        if not study.planes:
+            check_views(study)
+        if self.use_labels and not any(plane.labels for plane in study.planes):
+            raise MocoError(f"{study.name} has no label files beside its images; drop use_labels=True.")
+        segmenter, found = Segmenter(self.bundles), {}
+        if _must_segment(study):
             sections, known = read_sections(study, self.frames or [0]), known_labels(study, self.frames or [0])
             labelled = zip(sections, segmenter.segment(sections, known), strict=True)
             study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled], self.choices)
             found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
-        return dict(self._images(study, found, segmenter)) | dict(self._labels(study))
+        return dict(self._tensors(study, found, segmenter))
 
-    def _images(
+    def _tensors(
         self, study: Study, found: Mapping[Plane, Tensor], segmenter: Segmenter
     ) -> Iterator[tuple[str, MetaTensor]]:
-        for suffix, planes, placement in _stacks([plane for plane in study.planes if plane.cine]):
-            view, first = planes[0].view, planes[0].first_frame
-            pixels = [self._read(study, plane, plane.cine).float() for plane in planes if plane.cine]
-            images = shift_slices(pixels, placement.offsets, labels=False)
-            image = self._tensor(study, image_name(view) + suffix, images, planes[0], placement)
-            if found and not any(plane.labels for plane in planes):
-                labels = shift_slices([found[plane] for plane in planes], placement.offsets, labels=True)
-                segmented = images if self.frames else images[:, [first]]
-                image.meta[metadata.SEGMENTATION] = metadata.pack_labels(labels, segmented, view, segmenter)
-            yield image_name(view) + suffix, image
-
-    def _labels(self, study: Study) -> Iterator[tuple[str, MetaTensor]]:
-        for suffix, planes, placement in _stacks([plane for plane in study.planes if plane.labels]):
-            pixels = [self._read(study, plane, plane.labels) for plane in planes if plane.labels]
-            labels = shift_slices(pixels, placement.offsets, labels=True)
-            parts = {label_name(planes[0].view): left_ventricle(labels)}
-            if self.right_ventricle and planes[0].view == "sa":
-                parts[RIGHT_VENTRICLE_KEY] = (labels == RIGHT_VENTRICLE).byte()
-            for key, part in parts.items():
-                yield key + suffix, self._tensor(study, key + suffix, part, planes[0], placement)
+        for suffix, planes, placement in _stacks(study.planes):
+            view, offsets, meta = planes[0].view, placement.offsets, self._metadata(study, planes, placement)
+            parts: dict[str, Tensor] = {}
+            if all(plane.cine for plane in planes):
+                images = [self._read(study, plane, plane.cine).float() for plane in planes if plane.cine]
+                parts[image_name(view)] = shift_slices(images, offsets, labels=False)
+            if all(plane.labels for plane in planes):
+                users = [self._read(study, plane, plane.labels) for plane in planes if plane.labels]
+                labels = shift_slices(users, offsets, labels=True)
+                parts[label_name(view)] = left_ventricle(labels)
+                if self.right_ventricle and view == "sa":
+                    parts[RIGHT_VENTRICLE_KEY] = (labels == RIGHT_VENTRICLE).byte()
+            if found:
+                before = torch.stack([found[plane] for plane in planes])
+                after = shift_slices(before, offsets, labels=True)
+                if offsets.any():
+                    packed = metadata.pack(left_ventricle(after), left_ventricle(before), torch.from_numpy(offsets))
+                    meta[metadata.BEFORE_RESAMPLING] = packed
+                if label_name(view) not in parts and any(plane.labels for plane in planes):
+                    parts[label_name(view)] = left_ventricle(after)
+                if label_name(view) not in parts and (image := parts.get(image_name(view))) is not None:
+                    shown = image if self.frames else image[:, [planes[0].first_frame]]
+                    meta[metadata.SEGMENTATION] = metadata.pack(shown, after, segmenter=segmenter)
+            for key, slices in parts.items():
+                # Slices stay whole in memory, which is how every later step reads them.
+                named = deepcopy(meta) | {"filename_or_obj": f"{study.name}/{study.name}_{key}{suffix}"}
+                yield key + suffix, MetaTensor(slices.movedim(0, -1), meta=named)
 
     def _read(self, study: Study, plane: Plane, cine: Cine) -> Tensor:
         if cine.frame_count != plane.frame_count and any(self.frames or ()):
@@ -105,22 +119,28 @@ class LoadStudy(Transform):
         frames = study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0]
         return torch.from_numpy(np.array(cine.read(frames), order="C"))
 
-    def _tensor(self, study: Study, key: str, slices: Tensor, plane: Plane, placement: Placement) -> MetaTensor:
-        meta = {
+    def _metadata(self, study: Study, planes: Sequence[Plane], placement: Placement) -> dict[str, Any]:
+        plane, intervals = planes[0], [plane.frame_interval_ms for plane in planes if plane.frame_interval_ms]
+        return {
             metadata.VIEW: plane.view,
             metadata.CHOSEN_FRAMES: self.frames is not None,
             metadata.FIRST_FRAME: 0 if self.frames else plane.first_frame,
-            metadata.FRAME_INTERVAL_MS: 0.0 if self.frames else float(plane.frame_interval_ms or 0),
+            metadata.FRAME_INTERVAL_MS: 0.0 if self.frames or not intervals else float(median(intervals)),
             metadata.NOTICES: metadata.pack_notices(study),
             MetaKeys.AFFINE: torch.tensor(placement.affine),
             MetaKeys.ORIGINAL_AFFINE: torch.tensor(placement.affine),
-            MetaKeys.SPATIAL_SHAPE: torch.tensor([*plane.shape, len(slices)]),
+            MetaKeys.SPATIAL_SHAPE: torch.tensor([*plane.shape, len(planes)]),
             MetaKeys.SPACE: SpaceKeys.RAS,
             MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
-            "filename_or_obj": f"{study.name}/{study.name}_{key}",
         }
-        # Slices stay whole in memory, which is how every later step reads them.
-        return MetaTensor(slices.movedim(0, -1), meta=meta)
+
+
+def _must_segment(study: Study) -> bool:
+    """To choose the planes, to label slices before they are resampled, or to complete the user's labels of a stack."""
+    return needs_labels(study) or any(
+        placement.offsets.any() or len({plane.labels is None for plane in planes}) > 1
+        for _, planes, placement in _stacks(study.planes)
+    )
 
 
 def _stacks(planes: Sequence[Plane]) -> Iterator[tuple[str, Sequence[Plane], Placement]]:

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import zlib
 from collections.abc import Sequence
 from dataclasses import astuple
+from io import BytesIO
 from typing import Final
 
 import numpy as np
@@ -27,6 +27,8 @@ FRAME_INTERVAL_MS: Final = "frame_interval_ms"
 NOTICES: Final = "notices"
 SEGMENTATION: Final = "segmentation"
 """The labels that were needed to choose the planes, which hold as long as the pixels and the networks are the same."""
+BEFORE_RESAMPLING: Final = "before_resampling"
+"""The labels of slices that lay to the side of their stack, as they were, and how many pixels they were moved."""
 
 
 def pack_notices(study: Study) -> str:
@@ -42,20 +44,19 @@ def unpack_notices(tensor: MetaTensor, planes: Sequence[tuple[View, int]]) -> li
     ]
 
 
-def pack_labels(labels: Tensor, images: Tensor, view: View, segmenter: Segmenter) -> bytes:
-    """The ``labels`` that ``segmenter`` found in ``images`` of the same shape."""
-    return _digest(images, view, segmenter) + zlib.compress(labels.numpy(force=True).tobytes(), 1)
+def pack(pixels: Tensor, *values: Tensor, segmenter: Segmenter | None = None) -> bytes:
+    """``values`` that hold only for these ``pixels`` and, if one is given, this ``segmenter``."""
+    np.savez_compressed(packed := BytesIO(), *(value.cpu().numpy() for value in values))
+    return _digest(pixels, segmenter) + packed.getvalue()
 
 
-def unpack_labels(tensor: MetaTensor, images: Tensor, view: View, segmenter: Segmenter) -> Tensor | None:
-    """The labels in the tensor's metadata, if they are what ``segmenter`` finds in these ``images``."""
-    packed = tensor.meta.get(SEGMENTATION)
-    if not packed or not packed.startswith(digest := _digest(images, view, segmenter)):
-        return None
-    labels = np.frombuffer(zlib.decompress(packed[len(digest) :]), np.uint8)
-    return torch.tensor(labels, device=images.device).view(images.shape)
+def unpack(packed: bytes | None, pixels: Tensor, segmenter: Segmenter | None = None) -> list[Tensor]:
+    """The values that were packed, on the CPU; none unless they hold for these ``pixels`` and this ``segmenter``."""
+    if not packed or not packed.startswith(digest := _digest(pixels, segmenter)):
+        return []
+    return list(map(torch.from_numpy, np.load(BytesIO(packed[len(digest) :])).values()))
 
 
-def _digest(images: Tensor, view: View, segmenter: Segmenter) -> bytes:
-    network = f"{view} {segmenter.fingerprints} {segmenter.precision} {tuple(images.shape)}"
-    return hashlib.sha256(network.encode() + images.numpy(force=True).tobytes()).digest()
+def _digest(pixels: Tensor, segmenter: Segmenter | None) -> bytes:
+    networks = segmenter and (segmenter.fingerprints, segmenter.precision)
+    return hashlib.sha256(f"{networks} {tuple(pixels.shape)}".encode() + pixels.cpu().numpy().tobytes()).digest()

@@ -11,7 +11,7 @@ from monai.transforms import InvertibleTransform, RandomizableTransform
 from monai.utils import ensure_tuple_rep
 from torch import Tensor
 
-from monai_cmr_moco.core.correction import Correction
+from monai_cmr_moco.core.correction import Correction, PlaneStatus
 from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.simulation.motion import Breathing
 from monai_cmr_moco.transforms.apply import ApplyShifts
@@ -74,7 +74,8 @@ class RandBreathHold(RandomizableTransform):
         moves = torch.from_numpy(holds.displacements * self._do_transform)
         moves -= in_stack * normals * (moves * normals).sum(1, keepdim=True)
         shifts = moves.to(rows[0].slices.pixels.device)
-        motion = shifts_table(rows, Correction(shifts, ("aligned",) * len(rows), shifts.new_zeros(len(rows), 3, 3)))
+        statuses: tuple[PlaneStatus, ...] = ("aligned",)
+        motion = shifts_table(rows, Correction(shifts, statuses * len(rows), shifts.new_zeros(len(rows), 3, 3)))
         return motion, {**motion, "shift": -shifts, "position": motion["position"] + (~in_stack * moves).to(shifts)}
 
 

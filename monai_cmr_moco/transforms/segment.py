@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from monai.config import KeysCollection
@@ -12,7 +12,7 @@ from monai.transforms import Transform
 from monai.utils import TransformBackends
 from torch import Tensor
 
-from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import MYOCARDIUM, RIGHT_VENTRICLE, left_ventricle
 from monai_cmr_moco.core.options import Precision
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import View
@@ -67,46 +67,55 @@ class SegmentLV(Transform):
             return self.segment(name_inputs([images]), self.views)[0]
         return self.segment(name_inputs(images), self.views)
 
-    def segment(self, images: Mapping[str, Tensor], views: Sequence[View | None] | None) -> list[MetaTensor]:
-        """The labels of named images."""
+    def segment(
+        self,
+        images: Mapping[str, Tensor],
+        views: Sequence[View | None] | None,
+        given: Mapping[str, Tensor] | None = None,
+    ) -> list[MetaTensor]:
+        """The labels of named images. Those ``given`` under the same names guide the others, and need no network."""
         study = study_slices(images, views)
         count = usual_frame_count(study)
         segmenter = Segmenter(self.bundles, self.device or next(iter(study)).pixels.device, self.precision)
-        # As in the command, the frames to align come first, and then guide the others.
-        first = None if self.frames == "all" else self.frames
-        pixels = {slices: slices.frames(first, count).float() for slices in study}
-        found = _loaded_labels(segmenter, study, pixels) or _segment(segmenter, study, pixels)
-        if self.frames == "all" and any(pixels[slices].shape != slices.pixels.shape for slices in study):
-            frames = {slices: pick_frames(slices.source, first, count, slices.name) for slices in study}
-            known = [dict(zip(frames[slices], plane, strict=True)) for slices in study for plane in found[slices]]
-            found = _segment(segmenter, study, {slices: slices.pixels.float() for slices in study}, known)
-        return [self._as_label(slices, view, found[slices]) for slices, view in study.items()]
+        sections, known = [], []
+        for slices, view in study.items():
+            frames = pick_frames(slices.source, self.frames, count, slices.name)
+            settled = _settled_labels(slices, (given or {}).get(slices.name), segmenter)
+            for index, (affine, pixels) in enumerate(zip(slices.affines, slices.pixels[:, frames], strict=True)):
+                sections.append(Section.of_image(view, affine, pixels.float()))
+                known.append({n: settled[frame][index] for n, frame in enumerate(frames) if frame in settled})
+        found = iter(segmenter.segment(sections, known))
+        return [self._as_label(s, view, torch.stack([next(found) for _ in s.numbers])) for s, view in study.items()]
 
     def _as_label(self, image: Slices, view: View, labels: Tensor) -> MetaTensor:
         label = image.with_pixels(labels if self.right_ventricle else left_ventricle(labels))
         label.meta |= {metadata.VIEW: view, metadata.CHOSEN_FRAMES: self.frames != "all"}
+        if self.frames != "all":
+            label.meta |= {metadata.FIRST_FRAME: 0, metadata.FRAME_INTERVAL_MS: 0.0}
         label.meta.pop(metadata.SEGMENTATION, None)
         return _renamed(label, "lv_")
 
 
-def _loaded_labels(
-    segmenter: Segmenter, study: Mapping[Slices, View], pixels: Mapping[Slices, Tensor]
-) -> dict[Slices, Tensor]:
-    """The labels that ``LoadStudy`` found, if they hold for all the images."""
-    found = {s: metadata.unpack_labels(s.source, pixels[s], view, segmenter) for s, view in study.items()}
-    kept = {slices: labels for slices, labels in found.items() if labels is not None}
-    return kept if len(kept) == len(study) else {}
+def _settled_labels(image: Slices, given: Tensor | None, segmenter: Segmenter) -> dict[int, Tensor]:
+    """Labels (planes, X, Y) by the image's channel: those ``given`` in our values, or those that loading found."""
+    first = pick_frames(image.source, None, len(image.source), image.name)
+    if given is not None:
+        labels = given.as_subclass(Tensor).to(image.pixels.device).movedim(image.axis + 1, 0).float().round().byte()
+        frames = range(len(image.source)) if len(given) == len(image.source) else first
+        return dict(zip(frames, labels.unbind(1), strict=True))
+    packed = image.source.meta.get(metadata.SEGMENTATION)
+    for found in metadata.unpack(packed, image.pixels[:, first].float(), segmenter):
+        return dict(zip(first, found.to(image.pixels.device).unbind(1), strict=True))
+    return {}
 
 
-def _segment(
-    segmenter: Segmenter,
-    study: Mapping[Slices, View],
-    pixels: Mapping[Slices, Tensor],
-    known: Sequence[Mapping[int, Tensor]] | None = None,
-) -> dict[Slices, Tensor]:
-    planes = [Section.of_image(study[s], *plane) for s in study for plane in zip(s.affines, pixels[s], strict=True)]
-    found = iter(segmenter.segment(planes, known))
-    return {slices: torch.stack([next(found) for _ in slices.numbers]) for slices in study}
+def _can_guide(labels: Tensor, image: Tensor) -> bool:
+    """Whether ``labels`` are a label map in our values, on the image's grid."""
+    if not isinstance(labels, MetaTensor) or not isinstance(image, MetaTensor) or labels.shape[1:] != image.shape[1:]:
+        return False
+    has_frames = len(labels) == len(image) or (len(labels) == 1 and not image.meta.get(metadata.CHOSEN_FRAMES))
+    is_in_place = torch.allclose(labels.affine, image.affine, atol=0.01)
+    return has_frames and is_in_place and round(float(labels.amax())) == MYOCARDIUM
 
 
 def _renamed(label: MetaTensor, prefix: str) -> MetaTensor:
@@ -150,10 +159,17 @@ class SegmentLVd(StudyMapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result = dict(data)
-        keys = {key: view for key, view in self.find(data, self.views).items() if f"{self.prefix}{key}" not in data}
-        labels = self.segmenter.segment({key: data[key] for key in keys}, list(keys.values())) if keys else []
-        for key, label in zip(keys, labels, strict=True):
+        views = self.find(data, self.views)
+        present = {key: data[f"{self.prefix}{key}"] for key in views if f"{self.prefix}{key}" in data}
+        given = {key: labels for key, labels in present.items() if _can_guide(labels, data[key])}
+        views = {key: view for key, view in views.items() if key in given or key not in present}
+        if views.keys() <= present.keys():
+            return result
+        labels = self.segmenter.segment({key: data[key] for key in views}, list(views.values()), given)
+        for key, label in zip(views, labels, strict=True):
+            if key in present:
+                continue
             result[f"{self.prefix}{key}"] = left_ventricle(label) if self.segmenter.right_ventricle else label
             if self.segmenter.right_ventricle and label.meta[metadata.VIEW] == "sa":
-                result[f"rv_{key}"] = _renamed((label == RIGHT_VENTRICLE).byte(), "rv_")
+                result[f"rv_{key}"] = _renamed(cast(MetaTensor, (label == RIGHT_VENTRICLE).byte()), "rv_")
         return result

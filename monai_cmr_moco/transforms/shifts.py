@@ -59,7 +59,9 @@ def shifts_table(rows: Sequence[Row], correction: Correction, notices: Iterable[
 
 
 def with_notices(shifts: Shifts, further: Iterable[Notice]) -> Shifts:
-    earlier = (Notice(**notice | {"planes": tuple(notice["planes"])}) for notice in shifts["notices"])
+    earlier = (
+        Notice(each["severity"], each["code"], each["reason"], tuple(each["planes"])) for each in shifts["notices"]
+    )
     notices = in_order((*earlier, *further))
     names = list(map(plane_name, shifts["view"], shifts["slice"].tolist()))
     review = "; ".join(notice.describe(names) for notice in notices if notice.needs_review)

@@ -149,3 +149,21 @@ def test_cuda_agrees_with_the_cpu(labels, transform, method):
     torch.testing.assert_close(
         found["shifts"]["shift"].cpu(), transform()(labels)["shifts"]["shift"], atol=0.02, rtol=0
     )
+
+
+def test_labels_that_a_files_slope_has_scaled_are_labels(labels):
+    scaled = {key: labels[key] * 1.000015 + 1e-6 for key in KEYS}
+    found, expected = (ApplyShiftsd()(JointAlignd()(each)) for each in (scaled, labels))
+    assert torch.equal(found["shifts"]["shift"], expected["shifts"]["shift"])
+    assert len(found["lv_sa"].unique()) <= 4
+    assert torch.equal(found["lv_sa"].round(), expected["lv_sa"])
+
+
+def test_a_stack_alone_is_aligned_in_its_own_axes_too(labels):
+    stack = labels["lv_sa"]
+    spacing = stack.affine[:3, :3].norm(dim=0)
+    unplaced = MetaTensor(stack.as_tensor(), affine=torch.diag(torch.cat([spacing, torch.ones(1)])))
+    placed, own = JointAlign()([stack]), JointAlign(views=["sa"])([unplaced])
+    assert placed["shift"].norm(dim=1).mean() > 1
+    assert "stack_only" in [notice["code"] for notice in own["notices"]]
+    assert (placed["shift"] @ (stack.affine[:3, :3] / spacing) - own["shift"]).norm(dim=1).mean() < 1

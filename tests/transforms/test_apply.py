@@ -1,9 +1,10 @@
 import pytest
 import torch
 from monai import transforms as stock
+from monai.data import MetaTensor
 
 from monai_cmr_moco import MocoError
-from monai_cmr_moco.transforms import ApplyShifts, ApplyShiftsd, JointAlignd, MultiplanarAlignd
+from monai_cmr_moco.transforms import ApplyShifts, ApplyShiftsd, JointAlignd, LoadStudy, MultiplanarAlignd
 from monai_cmr_moco.transforms.keys import LABEL_KEYS as KEYS
 
 
@@ -106,3 +107,30 @@ def test_a_tensor_of_another_study_is_refused(aligned):
     elsewhere.affine[:3, 3] += 9 * aligned["shifts"]["normal"][-1]
     with pytest.raises(MocoError, match="none of the aligned planes"):
         ApplyShifts()(elsewhere, aligned["shifts"])
+
+
+@pytest.mark.parametrize("spacing_first", [False, True])
+def test_invertd_keeps_a_predictions_classes(folder, spacing_first):
+    spacing = stock.Spacingd("sa", (1.2, 1.2, -1))
+    pipeline = stock.Compose([spacing, ApplyShiftsd("sa")][:: 1 if spacing_first else -1])
+    loaded = JointAlignd()(LoadStudy(frames=[0], use_labels=True)(folder))
+    data = pipeline(loaded)
+    data["pred"] = stock.Spacing((1.2, 1.2, -1), mode="nearest")(
+        ApplyShifts()(loaded["lv_sa"], loaded["shifts"])
+    ).float()
+    data["soft"] = stock.GaussianSmooth((1, 1, 0.01))(data["pred"])
+    inverted = stock.Invertd(["pred", "soft"], pipeline, orig_keys="sa", nearest_interp=True)(data)
+    assert inverted["pred"].unique().tolist() == [0, 1, 2]
+    assert (inverted["pred"] != loaded["lv_sa"]).sum() < 0.12 * (loaded["lv_sa"] > 0).sum()
+    assert torch.isin(inverted["soft"].as_tensor(), data["soft"].as_tensor()).all()
+
+
+def test_parallel_long_axis_planes_move_as_in_the_commands_file(labels):
+    single, shifts = labels["lv_la_4ch"], JointAlignd()(labels)["shifts"]
+    stack = MetaTensor(single.as_tensor().repeat(1, 1, 1, 2), affine=single.affine * torch.tensor([1, 1, 8, 1]))
+    moves = torch.stack([shifts["shift"][-1], shifts["shift"][-1] + 2 * single.affine[:3, 0]])
+    positions = shifts["position"][-1] + torch.outer(torch.arange(2), stack.affine[:3, 2])
+    table = {"view": ["4ch"] * 2, "shift": moves, "position": positions, "normal": shifts["normal"][[-1, -1]]}
+    moved = ApplyShifts()(stack, table)
+    torch.testing.assert_close((moved.affine - stack.affine)[:3, 3], moves.mean(0))
+    assert torch.equal(moved[..., 1], single[..., 0].roll(1, 1))

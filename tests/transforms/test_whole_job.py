@@ -1,3 +1,4 @@
+import copy
 import csv
 import shutil
 
@@ -6,12 +7,15 @@ import numpy as np
 import pytest
 import torch
 from monai import bundle
-from monai.transforms import Compose, LoadImage, Orientationd
+from monai.transforms import Compose, LoadImage, Orientationd, SaveImaged
 
 from monai_cmr_moco import MocoError, correct
+from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import shipped_bundles
+from monai_cmr_moco.simulation import simulate_study
 from monai_cmr_moco.transforms import ApplyShiftsd, JointAlignd, LoadStudy, LoadStudyd, SegmentLV, SegmentLVd
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS
+from tests.reading import exports
 
 
 def table_shifts(path):
@@ -90,3 +94,67 @@ def test_command_call_transforms_and_bundle_agree(request, real, folder, cmr_moc
     composed = Compose([LoadStudyd(), SegmentLVd(), JointAlignd()])({"study": study})["shifts"]["shift"]
     for interface in ("command", "call", "bundle"):
         np.testing.assert_allclose(table_shifts(tmp_path / interface / study.name / "shifts.csv"), composed, atol=0.01)
+
+
+@pytest.fixture(scope="module")
+def series():
+    return exports.by_series(exports.as_dicom(simulate_study(11, motion_mm=4, shape=(120, 100), frames=4).study))
+
+
+def readme_pipeline(study):
+    return Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])({"study": study})
+
+
+def test_a_warning_from_reading_reaches_the_shifts(series, tmp_path):
+    study = exports.write_dicom([*exports.flat(series[:-1]), *series[-1][1:]], tmp_path / "study")
+    (summary,) = correct(study, tmp_path / "out", outputs="shifts")
+    shifts = readme_pipeline(study)["shifts"]
+    assert summary["status"] == "review"
+    assert [notice["code"] for notice in shifts["notices"]] == summary["notices"].split()
+    assert "starts 150 ms after" in shifts["review"]
+    assert summary["message"].startswith(shifts["review"])
+
+
+def test_nothing_is_segmented_twice_unless_it_has_changed(series, tmp_path, monkeypatch):
+    counts, segment = [], Segmenter.segment
+
+    def counting(self, sections, known):
+        counts.append(sum(len(section.pixels) - len(settled) for section, settled in zip(sections, known, strict=True)))
+        return segment(self, sections, known)
+
+    monkeypatch.setattr(Segmenter, "segment", counting)
+    loaded = LoadStudy()(exports.write_dicom(exports.flat(series), tmp_path))
+    reused = SegmentLVd()(loaded)
+    flipped = SegmentLVd()(loaded | {"la_4ch": loaded["la_4ch"].flip(1)})
+    assert counts == [13, 0, 1]
+    assert reused["lv_sa"].any()
+    assert not torch.equal(flipped["lv_la_4ch"], reused["lv_la_4ch"])
+
+
+def test_slices_to_the_side_of_their_stack_come_as_one_tensor(series, tmp_path):
+    images = copy.deepcopy(series)
+    for image in exports.flat(images[3:5]):
+        step = np.multiply(image.ImageOrientationPatient[:3], 0.5 * image.PixelSpacing[1])
+        image.ImagePositionPatient = exports.decimals(step + image.ImagePositionPatient)
+    study = exports.write_dicom(exports.flat(images), tmp_path / "study")
+    correct(study, tmp_path / "out", outputs="cines")
+    found = SaveImaged("sa", output_dir=tmp_path, separate_folder=False, output_postfix="")(readme_pipeline(study))
+    saved, written = nib.load(tmp_path / "study_sa.nii.gz"), nib.load(tmp_path / "out/study/sa.nii.gz")
+    np.testing.assert_allclose(saved.affine, written.affine, atol=1e-3)
+    np.testing.assert_allclose(found["shifts"]["shift"], table_shifts(tmp_path / "out/study/shifts.csv"), atol=0.01)
+    assert np.abs(saved.get_fdata() - written.get_fdata()).mean() < 0.03 * written.get_fdata().mean()
+
+
+def test_any_views_can_be_loaded(folder, tmp_path):
+    for name in ("sa", "la_4ch"):
+        (tmp_path / name).mkdir()
+        shutil.copy(folder / f"{name}.nii.gz", tmp_path / name)
+        assert list(LoadStudy()(tmp_path / name)) == [name]
+
+
+def test_the_networks_complete_the_users_labels_of_some_slices(folder, tmp_path):
+    shutil.copy(folder / "sa.nii.gz", tmp_path)
+    users = nib.load(folder / "lv_sa.nii.gz").slicer[:, :, 4:5]
+    nib.save(users, tmp_path / "lv_sa_04.nii.gz")
+    labels = SegmentLVd()(LoadStudy(use_labels=True)(tmp_path))["lv_sa"]
+    np.testing.assert_array_equal(labels[0, :, :, 4], users.get_fdata()[:, :, 0, 0])

@@ -1,6 +1,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from monai_cmr_moco.io.writers import write_cines, write_shifts, write_user_labels, write_view
 from tests.writers.conftest import centres_by_nibabel, in_plane, names, read_with_shifts, rewrite
@@ -109,3 +110,22 @@ def test_a_broken_file_leaves_nothing_behind(apply, labelled, out):
     assert finished.code == 1
     assert "sa.nii.gz has NaN" in finished.text
     assert not list(out.iterdir())
+
+
+OTHER_TOOLS = {
+    "our values": lambda pixels: pixels[..., 0],
+    "other values": lambda pixels: np.choose(pixels, [0, 3, 2]).astype("u1"),
+    "another phase": lambda pixels: pixels[..., 1],
+    "a wider pool alone": lambda pixels: ndimage.maximum_filter(pixels[..., 0] == 1, (2, 2, 1)).astype("u1"),
+}
+
+
+@pytest.mark.parametrize("tool", OTHER_TOOLS)
+def test_labels_drawn_on_the_corrected_stack_are_refused(apply, labelled, result, tmp_path, tool):
+    for folder, is_refused in ((result, True), (labelled, False)):
+        source = nib.load(folder / "lv_sa.nii.gz")
+        nib.save(
+            nib.Nifti1Image(OTHER_TOOLS[tool](np.asanyarray(source.dataobj)), source.affine), tmp_path / "drawn.nii"
+        )
+        finished = apply(tmp_path / "drawn.nii")
+        assert (finished.code, "was drawn on the corrected stack" in finished.text) == (is_refused, is_refused)

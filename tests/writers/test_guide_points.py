@@ -54,3 +54,20 @@ def test_apply_moves_them_once(simulated, study, points, out, cmr_moco, in_plane
     np.testing.assert_allclose(moved, expected, atol=2e-5)
     assert "already corrected" in cmr_moco("apply", out / "shifts.csv", out / "once", "-o", out / "twice").text
     assert "give the folder" in cmr_moco("apply", out / "shifts.csv", points / FILES[0], "-o", out / "part").text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_cardiac_atlas_projects_files_move_too(simulated, study, points, out, encoding):
+    write_user_labels(read_with_shifts(study, simulated.shifts), out / "newer")
+    older = {"GP_ED.txt": FILES[0], "GP_ES.txt": FILES[1], "SliceInfo.txt": FILES[2]}
+
+    def as_older(path):
+        text = path.read_bytes().decode().replace("sliceID", "frameID").replace("PixelSpacing", "Pixel Spacing")
+        return text.replace("ImagePosition", "timeFrame\t1\tImagePosition").encode(encoding)
+
+    for name, newer in older.items():
+        (points / name).write_bytes(as_older(points / newer))
+        (points / newer).unlink()
+    write_user_labels(read_with_shifts(study, simulated.shifts), out)
+    for name, newer in older.items():
+        assert (out / name).read_bytes() == as_older(out / "newer" / newer)

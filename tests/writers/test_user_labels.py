@@ -93,3 +93,33 @@ def test_files_of_one_name_keep_their_folders_also_from_an_archive(labelled, tmp
     archive = shutil.make_archive(tmp_path / "packed", "zip", labelled)
     write_user_labels(read_with_shifts(tmp_path / archive), out)
     assert {"lv_sa.nii.gz", "first/mask.nii.gz", "second/mask.nii.gz"} < set(names(out))
+
+
+def test_corrected_labels_beside_raw_images_are_not_moved_again(labelled, out):
+    write_user_labels(read_with_shifts(labelled), out / "first")
+    shutil.copy(out / "first/lv_sa.nii.gz", labelled)
+    aligned = read_with_shifts(labelled)
+    write_user_labels(aligned, out / "second")
+    assert "lv_sa.nii.gz" not in names(out / "second")
+    assert "already corrected" in unwritten_files(aligned)[0].reason
+
+
+def test_images_of_single_phases_are_written_too(study, out):
+    for phase, frame in (("ED", 0), ("ES", 1)):
+        nib.save(nib.load(study / "sa.nii.gz").slicer[..., frame], study / f"sa_{phase}.nii.gz")
+    write_cines(read_with_shifts(study), out)
+    cine = nib.load(out / "sa.nii.gz").get_fdata()
+    for phase, frame in (("ED", 0), ("ES", 1)):
+        np.testing.assert_array_equal(nib.load(out / f"sa_{phase}.nii.gz").get_fdata(), cine[..., frame])
+
+
+def test_a_file_for_each_frame_comes_out_with_all_frames(study, tmp_path, out):
+    (tmp_path / "frames").mkdir()
+    for path in study.iterdir():
+        for frame, image in enumerate(nib.four_to_three(nib.load(path))):
+            nib.save(image, tmp_path / "frames" / path.name.replace(".nii", f"_frame{frame:02}_0000.nii"))
+    write_cines(read_with_shifts(study), out / "expected")
+    write_cines(read_with_shifts(tmp_path / "frames"), out)
+    expected = nib.load(out / "expected/sa.nii.gz").get_fdata()
+    np.testing.assert_array_equal(nib.load(out / "sa.nii.gz").get_fdata(), expected)
+    np.testing.assert_array_equal(nib.load(out / "sa_frame02_0000.nii.gz").get_fdata(), expected[..., 2])

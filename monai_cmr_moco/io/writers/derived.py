@@ -135,7 +135,8 @@ def move(holder: Dataset, shift: Floats) -> None:
 
 def item(**attributes: object) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

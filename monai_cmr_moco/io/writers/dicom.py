@@ -143,7 +143,7 @@ def _segmentation(image: Dataset, frame_number: int | None, labels: NDArray, is_
     pixels = np.ascontiguousarray(labels[None])
     seg = highdicom.seg.Segmentation([source], pixels, "BINARY", descriptions, *identity, *equipment)
     seg.FrameOfReferenceUID = derived_uid(image.get("StudyInstanceUID"))
-    seg.update({keyword: image.get(keyword) for keyword in (*_IDENTITY, *_COPIED) if image.get(keyword)})
+    seg.update(item(**{keyword: image.get(keyword) for keyword in (*_IDENTITY, *_COPIED) if image.get(keyword)}))
     seg.ReferencedSeriesSequence[0].SeriesInstanceUID = image.SeriesInstanceUID
     frames = [reference for frame in range(seg.NumberOfFrames) for reference in frame_sources(seg, frame)]
     for reference in (*frames, *seg.SourceImageSequence, *seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence):

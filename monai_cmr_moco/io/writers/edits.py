@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from monai_cmr_moco.core import geometry
@@ -14,7 +15,7 @@ from monai_cmr_moco.core.placement import sample_nearest
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.resampling import shift_labels
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.io.volumes import Volume
+from monai_cmr_moco.io.volumes import LabelCine, Volume
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, slice_affines
@@ -41,7 +42,8 @@ def read_edited_labels(paths: Sequence[Path], study: Study, table: Path) -> dict
         for plane, labels in _unshifted(open_beside(path, planes).without_layers(), stacks):
             if not _is_right_ventricle(path):
                 found[plane] = labels
-            elif plane in found and len(found[plane]) == len(labels):
+            elif plane in found and len(found[plane]) in (1, len(labels)):
+                labels = labels if len(found[plane]) == len(labels) else labels[[plane.first_frame]]
                 found[plane] = found[plane].masked_fill((found[plane] == 0) & (labels > 0), RIGHT_VENTRICLE)
             else:
                 raise _misfit(path.name, "lacks the left ventricle's file of the same frames beside it")
@@ -50,10 +52,7 @@ def read_edited_labels(paths: Sequence[Path], study: Study, table: Path) -> dict
 
 def _unshifted(volume: Volume, stacks: Sequence[Stack]) -> Iterator[tuple[Plane, Tensor]]:
     """Each plane that the file is for, and its labels (frames, X, Y). A slice that the editor cut off is blank."""
-    stored, affines = volume.read(range(volume.shape[3])), slice_affines(volume)
-    if np.abs(stored - np.rint(stored).clip(0, RIGHT_VENTRICLE)).max() > 0.01:
-        raise _misfit(volume.file.name, "has values besides 0, 1 (blood pool), 2 (myocardium) and 3 (right ventricle)")
-    stored, is_placed = np.rint(stored).astype(np.uint8), False
+    stored, affines, is_placed = _in_our_values(volume, stacks), slice_affines(volume), False
     for stack in stacks:
         grids = {index: geometry.slice_affine(stack.placement.affine, index) for index in stack.planes}
         slices = {
@@ -68,6 +67,18 @@ def _unshifted(volume: Volume, stacks: Sequence[Stack]) -> Iterator[tuple[Plane,
             yield plane, shift_labels(torch.from_numpy(labels), -stack.placement.offsets[index])
     if not is_placed:
         raise _misfit(volume.file.name, "no longer lies on the corrected images")
+
+
+def _in_our_values(volume: Volume, stacks: Sequence[Stack]) -> NDArray:
+    """The file's labels. A copy of the user's own file is read with that file's values."""
+    stored = volume.read(range(volume.shape[3]))
+    for cine in (plane.labels for stack in stacks for plane in stack.planes.values()):
+        if isinstance(cine, LabelCine) and cine.volume.file.basename == volume.file.basename:
+            slices = [LabelCine(volume, index, cine.values) for index in range(volume.shape[2])]
+            return np.stack([each.read(range(volume.shape[3])) for each in slices], axis=-1)
+    if np.abs(stored - np.rint(stored).clip(0, RIGHT_VENTRICLE)).max() > 0.01:
+        raise _misfit(volume.file.name, "has values besides 0, 1 (blood pool), 2 (myocardium) and 3 (right ventricle)")
+    return np.rint(stored).astype(np.uint8)
 
 
 def _is_right_ventricle(path: Path) -> bool:

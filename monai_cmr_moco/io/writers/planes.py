@@ -26,8 +26,13 @@ def write_planes(result: Result, folder: Path) -> None:
     planes = plane_shifts(result)
     stacks = [alone(plane, plane.affine) for plane in planes]
     write_images(stacks, folder)
-    sections = dict(zip(planes, result.diastolic_sections, strict=True))
-    write_sections(result.study, stacks, sections, folder, right_ventricle=result.ventricle is not None)
+    write_sections(
+        result.study,
+        stacks,
+        dict(zip(planes, result.diastolic_sections, strict=True)),
+        folder,
+        right_ventricle=result.ventricle is not None,
+    )
     for volume, found, name in movable_volumes(result, result.study.label_files):
         for index, plane in found.items():
             stack = alone(plane, geometry.slice_affine(volume.affine, index))

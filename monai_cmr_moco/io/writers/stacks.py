@@ -66,7 +66,8 @@ class Stack:
     ) -> None:
         """Write the ``cines`` of the slices, each moved to its place. A slice without one is blank."""
         example = next(iter(cines.values()))
-        shape = (*example.read([0]).shape[1:], len(self.placement.offsets), example.frame_count)
+        _, x, y = example.read([0]).shape
+        shape = (x, y, len(self.placement.offsets), example.frame_count)
         intervals = [plane.frame_interval_ms for plane in self.planes.values() if plane.frame_interval_ms]
         interval = median(intervals) if intervals else None
         if example.frame_count != self.first.frame_count:  # only a whole cine has the cine's timing

@@ -25,6 +25,7 @@ from monai_cmr_moco.io.writers.image_file import Encoding
 from monai_cmr_moco.io.writers.shifts import plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, group_into_files, slice_cines
 from monai_cmr_moco.io.writers.user_labels import write_user_volumes
+from monai_cmr_moco.io.writers.volumes import copy_encoding
 
 RIGHT_VENTRICLE_NAME: Final = "rv_sa"
 
@@ -32,10 +33,15 @@ RIGHT_VENTRICLE_NAME: Final = "rv_sa"
 def write_cines(result: Result, folder: Path) -> None:
     """Write ``sa.nii.gz``, ``la_2ch.nii.gz`` and so on, corrected, with all frames and in the source's data type.
 
-    The user's images of single phases are written too, under their own names.
+    The user's images of single phases and 3D Slicer's sequences are written too, under their own names.
     """
-    write_images(corrected_stacks(plane_shifts(result)), folder)
+    stacks = list(corrected_stacks(plane_shifts(result)))
+    write_images(stacks, folder)
     write_user_volumes(result, result.study.image_files, folder, labels=False)
+    for stack in stacks:
+        if stack.volume and stack.first.cine and stack.volume.file.name.lower().endswith(".seq.nrrd"):
+            path = folder / stack.volume.file.name
+            stack.write(path, slice_cines(stack.volume), copy_encoding(stack.volume), labels=False)
 
 
 def write_labels(result: Result, folder: Path, all_frames: bool = False, right_ventricle: bool | None = None) -> None:
@@ -46,10 +52,16 @@ def write_labels(result: Result, folder: Path, all_frames: bool = False, right_v
         folder: Where the files go.
         all_frames: Write ``result.cines`` rather than end-diastole.
         right_ventricle: Whether to write ``rv_sa.nii.gz`` too. By default, if the result has a fitted ventricle.
+            Labels without a right ventricle give no such file.
     """
-    planes, sections = plane_shifts(result), result.cines if all_frames and result.cines else result.diastolic_sections
+    planes, study = plane_shifts(result), result.study
     with_right = result.ventricle is not None if right_ventricle is None else right_ventricle
-    write_sections(result.study, corrected_stacks(planes), dict(zip(planes, sections, strict=True)), folder, with_right)
+    for stack in corrected_stacks(planes):
+        # Beside the user's own lv_sa, rv_sa has the same frames.
+        users = None if _free_stem(study, stack, label_name(stack.first.view)) else stack.first.labels
+        is_cine = all_frames or (users is not None and users.frame_count > 1)
+        sections = result.cines if is_cine and result.cines else result.diastolic_sections
+        write_sections(study, [stack], dict(zip(planes, sections, strict=True)), folder, with_right)
 
 
 def as_written(result: Result) -> list[Section]:
@@ -94,6 +106,9 @@ def write_images(stacks: Iterable[Stack], folder: Path) -> None:
 def write_sections(
     study: Study, stacks: Iterable[Stack], sections: Mapping[Plane, Section], folder: Path, right_ventricle: bool
 ) -> None:
+    right_ventricle = right_ventricle and any(
+        (section.labels == RIGHT_VENTRICLE).any() for section in sections.values()
+    )
     for stack in stacks:
         own = {index: sections[plane].labels.cpu() for index, plane in stack.planes.items()}
         left = {index: _moved(left_ventricle(labels), stack, index) for index, labels in own.items()}

@@ -36,7 +36,7 @@ def write_moved(
     stack, cines, margins = Stack.corrected(shown, study, volume), slice_cines(volume), np.zeros((2, 2), int)
     if labels and not has_field_of_view(volume.affine, volume.shape[:2], stack.first):
         pixels = volume.read(range(volume.shape[3]))
-        margins = _margins(pixels.any(0), stack.placement.offsets)
+        margins = _margins(pixels, stack.placement.offsets)
         cines = {index: ArrayCine(np.pad(pixels[..., index], [(0, 0), *margins])) for index in cines}
         grid = geometry.translated(stack.placement.affine, volume.affine[:3, :2] @ -margins[:, 0])
         stack = replace(stack, placement=Placement(grid, stack.placement.offsets))
@@ -50,10 +50,10 @@ def copy_encoding(volume: Volume, added: Sequence[int] = (0, 0, 0)) -> Encoding:
     return replace(encoding, nrrd=read_fields(volume.file, in_file_order)) if is_nrrd(volume.file.name) else encoding
 
 
-def _margins(occupied: NDArray, offsets: NDArray) -> NDArray:
-    """The pixels (2, 2) to add before and after each axis, for background all round the ``occupied`` (X, Y, Z)."""
-    *places, slices = np.nonzero(occupied & offsets.any(1))
+def _margins(labels: NDArray, offsets: NDArray) -> NDArray:
+    """The pixels (2, 2) to add before and after each axis, for background all round ``labels`` (T, X, Y, Z)."""
+    *places, slices = np.nonzero(labels.any(0) & offsets.any(1))
     before, after = np.transpose(places), np.transpose(places) + offsets[slices]
     low = np.floor(np.minimum(before, after).min(0, initial=1)) - 1
-    high = np.ceil((np.maximum(before, after) - occupied.shape[:2]).max(0, initial=-2)) + 2
+    high = np.ceil((np.maximum(before, after) - labels.shape[1:3]).max(0, initial=-2)) + 2
     return np.column_stack([-low, high]).astype(int)
