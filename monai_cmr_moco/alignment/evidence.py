@@ -1,5 +1,6 @@
 """What a correction leaves to be judged by: the figures that the review's rules compare with their limits."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -119,6 +120,14 @@ class Evidence:
         axis, normals = self.contours.long_axis[:, None], self.batch.normals
         beyond = ((self.batch.origins - self.centre) * normals).sum(-1) / (normals * axis).sum(-1)
         return (beyond + (self.centre * axis).sum(-1)).where(self.batch.short_axis, 0)
+
+    @cached_property
+    def elongation(self) -> Tensor:
+        """The length of the aligned part of the stack, over the outer diameter of its widest slice."""
+        stack = self.batch.short_axis
+        span = self.levels.where(stack, -torch.inf).amax(1) - self.levels.where(stack, torch.inf).amin(1)
+        length = span / (stack.sum(1) - 1) * (stack & self.aligned).sum(1)
+        return (length / (4 / math.pi * (self.batch.areas.sum(-1) * stack).amax(1)).sqrt())[:, None]
 
     @cached_property
     def rises(self) -> Tensor:

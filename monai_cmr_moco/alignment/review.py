@@ -27,6 +27,7 @@ class ReviewLimits:
     thickening_mm: float = 2.0  # a wall is this much thicker where it has contracted
     least_beside_neighbours: float = 0.75  # a slice's radius, as a share of the narrower of the two beside it
     lost_share: float = 0.25  # of the slices that cut the ventricle; the surfaces bridge fewer
+    least_elongation: float = 0.8  # a stack's labelled length over its width; even a dilated ventricle has more
     unsure_ends_mm: float = 8.0  # within a slice's thickness of the valves or the apex, a label may be absent
     view_off_axis: float = 0.5  # as a share of the outer radius; further out, a view cuts only the ventricle's side
     views_off_axis: float = 0.36  # the same for the mean of several, which is how another phase is made to fit
@@ -56,17 +57,13 @@ def _lost_views(study: Evidence) -> Tensor:
 
 
 def _through_ventricle(study: Evidence) -> Tensor:
-    """The slices that lie between others with a ventricle, or where the views show its cavity.
-
-    A stack alone is taken to cut a ventricle that is at least as long as it is wide.
-    """
+    """The slices between others with a ventricle, or where the views show its cavity; or all, if it seems cut short."""
     levels, margin = study.levels, LIMITS.unsure_ends_mm * study.scale
-    low = levels.where(study.slices, torch.inf).amin(1, keepdim=True)
+    low = levels.where(study.slices, torch.inf).amin(1, keepdim=True).fmin(study.apex + margin)
     high = levels.where(study.slices, -torch.inf).amax(1, keepdim=True)
-    apex = study.apex.where(study.apex.isfinite(), (low + high) / 2 - study.radius)
-    valves = nan_median(study.valves, 1, keepdim=True)
-    valves = valves.where(valves.isfinite(), (low + high) / 2 + study.radius)
-    return study.batch.short_axis & (levels >= low.fmin(apex + margin)) & (levels <= high.fmax(valves - margin))
+    high = high.fmax(nan_median(study.valves, 1, keepdim=True) - margin)
+    cut_short = study.batch.stack_alone[:, None] & (study.elongation < LIMITS.least_elongation)
+    return study.batch.short_axis & (((levels >= low) & (levels <= high)) | cut_short)
 
 
 def _unlabelled_slices(study: Evidence) -> Tensor:

@@ -122,7 +122,12 @@ FAULTS = {
         {"lost_share": 0.5, "unsure_ends_mm": 40},
     ),
     "the basal slices are blank": ("stack_lost", (2, 3), lambda: Case(blank(0, 1, 2, 3)), {}),
-    "a stack alone is mostly blank": ("stack_lost", (2, 5), lambda: Case(blank(0, 1, 2, 5, 6, 7, 8, 9)[:10]), {}),
+    "a stack alone lacks its base": (
+        "stack_lost",
+        (0, 1, 2, 3, 4),
+        lambda: Case(blank(0, 1, 2, 3, 4)[:9]),
+        {"least_elongation": 0.5},
+    ),
     "one slice is blank": ("slice_lost", (4,), lambda: Case(blank(4)), {}),
     "a slice is set aside": ("label_at_odds", (4,), lambda: Case(set_aside=(4,)), {}),
     "a slice is pinched": ("label_at_odds", (3,), lambda: Case(resized(0.7, 3)[:10]), {"least_beside_neighbours": 0.6}),
@@ -256,6 +261,10 @@ SOUND = {
     "blank end slices": (lambda: Case(blank(1, 9)), {}),
     "an outer plane of a long-axis stack": (
         lambda: Case(still() + moved(45 * normal(still()[FOUR]), FOUR, sections=blank(FOUR))[FOUR:]),
+        {},
+    ),
+    "a stack alone that goes on into the atria": (
+        lambda: Case(moved(-50 * AXIS, *range(5), sections=blank(*range(5)))[:5] + still()[:10]),
         {},
     ),
     "a stack alone with its uncertain drift": (lambda: Case(still()[:10], errors_mm={1: 3}), {}),
