@@ -21,9 +21,9 @@ Shape = tuple[int, int, int]
 
 _MARGIN_MM: Final = 10
 # A voxel blends the planes by their inverse squared distance, which is softened by this much, and fades to nothing
-# at the reach, so that far planes do not blur near ones.
+# at the widest gap between slices, so that far planes do not blur near ones.
 _SOFTENING_MM: Final = 1.5
-_REACH_GAPS: Final = 1.0
+_GREY_LEVELS: Final = 4095
 _FRAMES_AT_ONCE: Final = 8
 
 
@@ -35,13 +35,17 @@ def write_volume(result: Result, folder: Path) -> None:
     count = len(ventricle.times_ms)
     interval = float(ventricle.times_ms[1]) if count > 1 and np.isfinite(ventricle.times_ms[1]) else None
 
-    def write(name: str, dtype: type, blocks: Iterator[NDArray]) -> None:
-        write_image(folder / name, ImageHeader(affine, (*shape, count), Encoding(np.dtype(dtype)), interval), blocks)
+    def write(name: str, encoding: Encoding, blocks: Iterator[NDArray]) -> None:
+        write_image(folder / name, ImageHeader(affine, (*shape, count), encoding, interval), blocks)
 
-    write("lv_3d.nii.gz", np.uint8, (voxel_labels(ventricle, frame, affine, shape)[None] for frame in range(count)))
+    labels = (voxel_labels(ventricle, frame, affine, shape)[None] for frame in range(count))
+    write("lv_3d.nii.gz", Encoding(np.dtype(np.uint8)), labels)
     sections = result.correction.apply(result.cines or result.sections)
     if imaged := [section for section in sections if section.image is not None]:
-        write("image_3d.nii.gz", np.float32, _blended_images(imaged, count, affine, shape))
+        gains = _gains(imaged)
+        brightest = max(gain * float(s.pixels.abs().max()) for s, gain in zip(imaged, gains, strict=True))
+        encoding = Encoding(np.dtype(np.int16), (brightest / _GREY_LEVELS or 1, 0))
+        write("image_3d.nii.gz", encoding, _blended_images(imaged, gains, count, affine, shape))
 
 
 def heart_grid(ventricle: Ventricle) -> tuple[Floats, Shape]:
@@ -92,13 +96,15 @@ def _inside(triangles: Floats, shape: Shape) -> NDArray[np.bool_]:
     return np.logical_xor.accumulate(crossings, axis=2)
 
 
-def _blended_images(sections: Sequence[Section], count: int, affine: Floats, shape: Shape) -> Iterator[NDArray]:
+def _blended_images(
+    sections: Sequence[Section], gains: Sequence[float], count: int, affine: Floats, shape: Shape
+) -> Iterator[NDArray]:
     """Blocks of frames (frames, X, Y, Z), in which each voxel is a weighted mean of the nearest planes' pixels."""
     from scipy import sparse  # Slow to import, and seldom needed.
 
     voxels = nib.affines.apply_affine(affine, np.indices(shape[::-1]).reshape(3, -1)[::-1].T).astype(np.float32)
     affines = [section.affine.numpy(force=True) for section in sections]
-    reach = _REACH_GAPS * _widest_gap(sections, affines)
+    reach = _widest_gap(sections, affines)
     blocks, total = [], np.zeros(len(voxels), np.float32)
     for section, at in zip(sections, affines, strict=True):
         size, normal = section.pixels.shape[1:], geometry.plane_normal(at)
@@ -115,7 +121,7 @@ def _blended_images(sections: Sequence[Section], count: int, affine: Floats, sha
         starts = np.zeros(len(voxels) + 1, np.int32)
         starts[rows + 1] = 4
         blocks.append(sparse.csr_array((values.ravel(), columns.ravel(), starts.cumsum()), (len(voxels), size.numel())))
-    blend, gains = sparse.hstack(blocks, format="csr"), _gains(sections)
+    blend = sparse.hstack(blocks, format="csr")
     for first in range(0, count, _FRAMES_AT_ONCE):
         frames = range(first, min(first + _FRAMES_AT_ONCE, count))
         images = [s.pixels[[matching_frame(frame, count, len(s.pixels)) for frame in frames]] for s in sections]

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+
+from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
+from monai_cmr_moco.ventricle.phases import extreme_frames
+from tests.ventricle.phantom import Phantom, beat, codes, relabelled
+
+
+def test_a_cine_may_start_at_any_phase(sections, ventricle):
+    rolled = relabelled(sections, lambda labels: labels.roll(7, 0))
+    fitted = fit_ventricle(rolled)
+    assert (fitted.end_diastole, fitted.end_systole, end_diastole(rolled)) == (7, 17, 7)
+    assert fitted.lv_volume_ml == pytest.approx(np.roll(ventricle.lv_volume_ml, 7), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("volumes", "drawn", "expected"),
+    [
+        ([100, 80, 40, 70, 101], (), (0, 2)),
+        ([100, 80, 40, 70, 104], (), (4, 2)),
+        ([np.nan, 40, 100], (), (2, 1)),
+        ([100], (), (0, None)),
+        ([100, 95, 70, 45, 40, 60, 80, 90], (1, 3), (1, 3)),
+        ([100, 95, 70, 45, 40, 60, 80, 90], (2, 6), (0, 4)),
+    ],
+)
+def test_the_choice_of_end_diastole_and_end_systole(volumes, drawn, expected):
+    assert extreme_frames(np.array(volumes, float), drawn) == expected
+
+
+def test_one_frame_has_a_volume_and_no_function():
+    fitted = fit_ventricle(Phantom().sections())
+    assert {"edv_ml", "mass_g", "rv_edv_ml"} <= set(fitted.measures)
+    assert not {"es_frame", "esv_ml", "ef_percent", "gcs_percent", "rv_ef_percent"} & set(fitted.measures)
+    assert np.isnan(fitted.segment_thickness_mm[1]).all()
+    assert codes(fitted) == {"one_frame"}
+
+
+@pytest.mark.parametrize("own", [beat(30), beat(14), (0,), (0, 1)], ids=len)
+def test_views_with_other_numbers_of_frames(phantom, sections, own):
+    fitted = fit_ventricle(sections[:-3] + Phantom(own).sections()[-3:])
+    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4)
+    assert not codes(fitted, "review")
+
+
+def test_frames_without_labels_stay_unknown(phantom, sections):
+    kept = torch.isin(torch.arange(20), torch.tensor([0, 10]))[:, None, None]
+    fitted = fit_ventricle(relabelled(sections, lambda labels: labels * kept))
+    assert np.flatnonzero(np.isfinite(fitted.lv_volume_ml)).tolist() == [0, 10]
+    assert fitted.lv_volume_ml[[0, 10]] == pytest.approx(phantom.volumes_ml[0, [0, 10]], rel=0.03)
+    assert codes(fitted) == {"unlabelled_frames"}
+
+
+def test_a_plane_that_loses_its_label_for_a_frame_leaves_no_mark(sections, ventricle):
+    sections = relabelled(sections, torch.clone)
+    sections[4].labels[5] = sections[-1].labels[5] = 0
+    assert np.abs(fit_ventricle(sections).endocardium - ventricle.endocardium).max() < 0.5
+
+
+def test_jitter_between_frames_is_smoothed():
+    jitter = 0.04 * (-1) ** np.arange(40)
+    volumes = fit_ventricle(Phantom(tuple(beat(40) + jitter)).sections()).lv_volume_ml
+    assert volumes == pytest.approx(Phantom(beat(40)).volumes_ml[0], rel=0.02)
+
+
+def test_a_frame_that_the_user_drew_is_not_smoothed():
+    edited = Phantom((-0.25, *beat(30)[1:]))
+    fitted = fit_ventricle(edited.sections(), drawn=[0])
+    assert fitted.measures["edv_ml"] == pytest.approx(edited.volumes_ml[0, 0], rel=0.02)
+    assert not fitted.notices
+
+
+def test_the_ends_of_a_cine_that_misses_late_diastole_are_not_joined():
+    phantom = Phantom(beat(40)[:33])
+    fitted = fit_ventricle(phantom.sections())
+    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], rel=0.03)
+    assert not fitted.notices
+
+
+def test_a_frame_count_other_than_the_stacks(sections, ventricle):
+    fitted = fit_ventricle(sections, frame_count=10)
+    assert fitted.lv_volume_ml == pytest.approx(ventricle.lv_volume_ml[::2], rel=0.01)
