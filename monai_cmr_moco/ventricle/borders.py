@@ -89,8 +89,9 @@ class Borders:
         return float(np.median(gaps[gaps >= gaps.max() / 10]))
 
     @property
-    def has_epicardium(self) -> bool:
-        return bool(self.shown[..., EPICARDIUM].any())
+    def shows_valves(self) -> bool:
+        """Whether long-axis views show the valve plane's motion, which a stack does only to the nearest slice."""
+        return bool(self.has_hinges.any(axis=1).mean() > 0.5)
 
     @property
     def has_views(self) -> bool:
@@ -109,7 +110,7 @@ def _hinges(batch: PlaneBatch, contours: Contours) -> tuple[Tensor, Tensor]:
     sides = spokes @ torch.linalg.cross(batch.normals, axis)[:, None, ..., None] * spokes.new_tensor([-1, 1])
     walled = contours.on_myocardium[..., ENDOCARDIUM, :, None] & (sides > 0)
     opening = contours.on_valve[..., EPICARDIUM, :, None]
-    pool_only = (batch.long_axis & ~batch.has_myocardium)[:, None, :, None, None]
+    pool_only = (batch.long_axis[:, None] & ~contours.on_myocardium[..., EPICARDIUM, :].any(-1))[..., None, None]
     corners = torch.where(pool_only, heights + sides / 2, sides.masked_fill(~opening, -torch.inf))
     tips = torch.where(pool_only, corners, heights.masked_fill(~walled, -torch.inf))
     ends = [

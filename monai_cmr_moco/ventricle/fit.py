@@ -8,21 +8,21 @@ import numpy as np
 from torch import Tensor
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
-from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core import anatomy, geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.ventricle import Ventricle
+from monai_cmr_moco.core.ventricle import SEGMENT_NAMES, Ventricle
 from monai_cmr_moco.ventricle import mesh, notices
 from monai_cmr_moco.ventricle.borders import Borders
 from monai_cmr_moco.ventricle.coverage import spans_ventricle
 from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML, Curves, segment_means
-from monai_cmr_moco.ventricle.phases import extreme_frames, on_common_frames
-from monai_cmr_moco.ventricle.septum import has_orientation, septum_by_planes, septum_by_right_ventricle
-from monai_cmr_moco.ventricle.slices import slice_sums_ml
+from monai_cmr_moco.ventricle.phases import extreme_frames, label_areas, on_common_frames
+from monai_cmr_moco.ventricle.septum import has_orientation, septum_by_planes
+from monai_cmr_moco.ventricle.slices import basal_change_ml, slice_sums_ml
 from monai_cmr_moco.ventricle.smoothing import Beat
-from monai_cmr_moco.ventricle.valve import fit_valve
+from monai_cmr_moco.ventricle.valve import Valve, fit_valve
 from monai_cmr_moco.ventricle.walls import fit_walls
 
 _FEWEST_SLICES: Final = 3
@@ -59,64 +59,75 @@ def fit_ventricle(
     _require_slices(sum(section.view == "sa" for section in sections))
     sections = on_common_frames(sections, frame_count)
     borders = Borders.of(sections)
-    count, sizes = len(borders.points), _cavity_sizes(borders)
+    sizes = _cavity_sizes(borders)
     beat = Beat.of(sizes, drawn)
-    borders = borders.at(beat.frames)
+    borders = borders.at(beat.labelled)
     valve = fit_valve(borders, beat)
     walls = fit_walls(borders, valve, beat)
 
-    def by_frame(values: Floats) -> Floats:
-        filled = np.full((count, *values.shape[1:]), np.nan)
-        filled[beat.frames] = values
-        return filled
-
-    seen_septum = septum_by_right_ventricle(sections, borders, beat.frames)
+    stack = list(compress(sections, borders.short_axis))
+    seen_septum = anatomy.septum_direction([section.at([extreme_frames(sizes, drawn)[0]]) for section in stack])
     septum = septum_by_planes(sections, borders.axes) if seen_septum is None else seen_septum
-    vertices, thickness = mesh.with_thickness(mesh.sample_walls(walls, valve, septum))
+    vertices, thickness = mesh.with_thickness(mesh.sample_walls(walls, valve, borders.axes @ septum))
     walled = borders.shown[..., EPICARDIUM].any(axis=1)
     vertices[~walled, EPICARDIUM] = thickness[~walled] = np.nan
-    vertices, thickness = by_frame(vertices @ borders.axes), by_frame(thickness)
-    cavity, whole = mesh.volume_ml(vertices).T
-    diastole, systole = extreme_frames(cavity, drawn)
+    vertices, thickness = beat.spread(vertices @ borders.axes), beat.spread(thickness)
 
-    stack = list(compress(sections, borders.short_axis))
+    volumes = mesh.volume_ml(vertices)
+    diastole, systole = extreme_frames(volumes[:, ENDOCARDIUM], drawn)
+    is_whole = spans_ventricle(borders.at(np.flatnonzero(beat.labelled) == diastole))
     levels = borders.levels - (0 if shifts is None else shifts.numpy(force=True) @ borders.axes[2])
-    pool, muscle, right = (
-        slice_sums_ml(stack, levels[borders.short_axis], value) for value in (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE)
+    pool, muscle = (
+        slice_sums_ml(label_areas(stack, value), levels[borders.short_axis]) for value in (BLOOD_POOL, MYOCARDIUM)
     )
-    is_whole = spans_ventricle(borders.at(beat.frames == diastole))
-    volumes = np.array([cavity, (whole - cavity) * MYOCARDIUM_G_PER_ML, right, pool, muscle * MYOCARDIUM_G_PER_ML])
+    right = _right_volumes(stack, levels[borders.short_axis], borders, valve, beat)
     curves = Curves(
-        *(volumes if is_whole else volumes * np.nan),
-        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM])
-        + by_frame(np.where(borders.has_hinges.any(axis=1), 0, np.nan)),
+        lv_ml=volumes[:, ENDOCARDIUM],
+        mass_g=np.diff(volumes)[:, 0] * MYOCARDIUM_G_PER_ML,
+        rv_ml=right,
+        slices_ml=pool,
+        slices_mass_g=muscle * MYOCARDIUM_G_PER_ML,
+        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM]) if borders.shows_valves else np.nan * pool,
         circumference_mm=mesh.circumference(vertices[:, ENDOCARDIUM]),
     )
+    curves = curves if is_whole else curves.without_volumes()
     measures = curves.measures(diastole, systole) | {"surface_distance_mm": float(np.nanmean(np.abs(walls.distances)))}
 
     oriented = has_orientation(borders.axes)
-    phases = np.stack([thickness[diastole], thickness[diastole] * np.nan if systole is None else thickness[systole]])
+    segment_thickness = np.full((2, len(SEGMENT_NAMES)), np.nan)
+    for phase, frame in enumerate((diastole, systole)):
+        if frame is not None and (oriented or seen_septum is not None):
+            segment_thickness[phase] = segment_means(thickness[frame])
     return Ventricle(
         endocardium=vertices[:, ENDOCARDIUM],
         epicardium=vertices[:, EPICARDIUM],
         faces=mesh.FACES,
         segments=mesh.aha_segments(),
         thickness_mm=thickness,
-        axes=_heart_axes(vertices[diastole, ENDOCARDIUM], [np.cos(septum), np.sin(septum), 0] @ borders.axes),
-        times_ms=np.arange(count) * (frame_interval_ms or np.nan),
+        axes=_heart_axes(vertices[diastole, ENDOCARDIUM], septum),
+        times_ms=np.arange(len(sizes)) * (frame_interval_ms or np.nan),
         lv_volume_ml=curves.lv_ml,
         lv_mass_g=curves.mass_g,
         rv_volume_ml=curves.rv_ml,
         end_diastole=diastole,
         end_systole=systole,
-        segment_thickness_mm=segment_means(phases) * (1 if oriented or seen_septum is not None else np.nan),
+        segment_thickness_mm=segment_thickness,
         measures=measures,
         notices=(
-            *notices.doubts(cavity, measures, by_frame(walls.distances), walls.ellipsoids, drawn),
-            *notices.omissions(borders, curves, count, is_whole),
+            *notices.doubts(volumes[:, ENDOCARDIUM], measures, walls, beat, drawn),
+            *notices.omissions(borders, measures, beat, is_whole),
             *notices.of_septum(seen_septum is not None, oriented),
         ),
     )
+
+
+def _right_volumes(stack: Sequence[Section], levels: Floats, borders: Borders, valve: Valve, beat: Beat) -> Floats:
+    """(frames,): the right ventricle's sums of slices, with a base that moves as the left ventricle's is seen to."""
+    areas = label_areas(stack, RIGHT_VENTRICLE)[beat.labelled]
+    volumes = slice_sums_ml(areas, levels)
+    if borders.shows_valves and np.isfinite(volumes).all():
+        volumes = beat.smooth(volumes + basal_change_ml(areas, levels, borders.gap, valve.heights))
+    return beat.spread(volumes)
 
 
 def _require_slices(count: int) -> None:

@@ -1,7 +1,7 @@
 """The clinical measures, from curves over the heartbeat."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
@@ -34,6 +34,10 @@ class Curves:
     slices_mass_g: Floats
     length_mm: Floats
     circumference_mm: Floats
+
+    def without_volumes(self) -> "Curves":
+        unknown = np.full_like(self.lv_ml, np.nan)
+        return replace(self, lv_ml=unknown, mass_g=unknown, rv_ml=unknown, slices_ml=unknown, slices_mass_g=unknown)
 
     def measures(self, diastole: int, systole: int | None) -> dict[str, float]:
         """Those of ``MEASURES`` that the curves give."""

@@ -33,9 +33,10 @@ def aha_segments() -> NDArray:
     return np.append(17, np.stack([np.full(MERIDIANS, 17), apical, basal + 6, basal])[levels])
 
 
-def sample_walls(walls: Walls, valve: Valve, septum: float) -> Floats:
-    """The vertices (T, 2, vertices, 3), given the angle of the ``septum`` about the third axis."""
-    azimuth, polar = np.meshgrid(septum + np.arange(MERIDIANS) * 2 * np.pi / MERIDIANS, _POLAR_ANGLES, indexing="ij")
+def sample_walls(walls: Walls, valve: Valve, septum: Floats) -> Floats:
+    """The vertices (T, 2, vertices, 3), given the direction (3,) of the ``septum``."""
+    azimuths = np.arctan2(septum[1], septum[0]) + np.arange(MERIDIANS) * 2 * np.pi / MERIDIANS
+    azimuth, polar = np.meshgrid(azimuths, _POLAR_ANGLES, indexing="ij")
     directions = np.dstack([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), -np.cos(polar)])
     points = walls.at(directions.reshape(-1, 3))
     above, meridians = valve.above(points).reshape(-1, polar.shape[1]), points.reshape(-1, polar.shape[1], 3)

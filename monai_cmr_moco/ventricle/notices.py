@@ -6,12 +6,12 @@ from typing import Final
 
 import numpy as np
 
-from monai_cmr_moco.alignment.contours import ENDOCARDIUM
+from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.ventricle.borders import Borders
-from monai_cmr_moco.ventricle.ellipsoids import Ellipsoids
-from monai_cmr_moco.ventricle.measures import Curves
+from monai_cmr_moco.ventricle.smoothing import Beat
+from monai_cmr_moco.ventricle.walls import Walls
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ LIMITS: Final = FunctionLimits()
 
 
 def doubts(
-    volumes: Floats, measures: Mapping[str, float], distances: Floats, ellipsoids: Ellipsoids, drawn: Collection[int]
+    volumes: Floats, measures: Mapping[str, float], walls: Walls, beat: Beat, drawn: Collection[int]
 ) -> Iterator[Notice]:
-    """The reasons for a review, given the cavity's ``volumes`` (frames,) and the contours' ``distances``."""
-    known = np.isfinite(volumes)
+    """The reasons for a review, given the cavity's ``volumes`` (frames,)."""
     # Smoothing would hide a jump, so each frame gets back what its own contours say.
-    swelling = np.nanmean(distances[known, :, ENDOCARDIUM], axis=(1, 2)) / ellipsoids.semi_axes[:, ENDOCARDIUM, 0]
-    raw = volumes.copy()
-    raw[known] *= np.exp(2.5 * swelling)
-    if len(drawn) < known.sum() / 2:
+    swelling = (
+        np.nanmean(walls.distances[:, :, ENDOCARDIUM], axis=(1, 2)) / walls.ellipsoids.semi_axes[:, ENDOCARDIUM, 0]
+    )
+    raw = volumes * np.exp(2.5 * beat.spread(swelling))
+    if len(drawn) < beat.labelled.sum() / 2:
         raw[list(drawn)] = np.nan
     jumps = np.abs(np.diff(raw, 2)) / 2 / np.nanmax(volumes)
     if (jumps > LIMITS.jump + LIMITS.curvature / len(raw) ** 2).any():
@@ -45,30 +45,32 @@ def doubts(
     if (variation := measures.get("mass_sd_percent", 0)) > LIMITS.mass_sd_percent:
         yield Notice("review", "mass_varies", f"the myocardial mass varies by {variation:.0f}% over the heartbeat")
 
-    misses = np.nanmean(np.abs(distances[known]), axis=(1, 2, 3))
-    if misses.max() > LIMITS.distance_mm * ellipsoids.scale:
-        frame = np.flatnonzero(known)[misses.argmax()]
+    misses = np.nanmean(np.abs(walls.distances), axis=(1, 2, 3))
+    if misses.max() > LIMITS.distance_mm * walls.ellipsoids.scale:
+        frame = np.flatnonzero(beat.labelled)[misses.argmax()]
         reason = f"the fitted surfaces lie {misses.max():.1f} mm from the contours of frame {frame}"
         yield Notice("review", "poor_surface_fit", reason)
 
 
-def omissions(borders: Borders, curves: Curves, frame_count: int, is_whole: bool) -> Iterator[Notice]:
-    """A note for each kind of measure that cannot be known. ``borders`` are those of the labelled frames."""
-    labelled = len(borders.points)
+def omissions(borders: Borders, measures: Mapping[str, float], beat: Beat, is_whole: bool) -> Iterator[Notice]:
+    """A note for each kind of measure that cannot be known."""
+    labelled, frame_count = beat.labelled.sum(), len(beat.labelled)
     if not is_whole:
         yield Notice(
             "note", "partial_stack", "the stack covers only part of the ventricle, so it has no volume or mass"
         )
-    elif np.isnan(curves.rv_ml).all():
+    elif "rv_edv_ml" not in measures:
         yield Notice("note", "no_right_ventricle", "no right ventricle is labelled, so it has no measures")
     if labelled == 1:
         yield Notice("note", "one_frame", "the one frame is taken as end-diastole, and gives no ejection fraction")
-    elif not borders.has_views:
-        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs a long-axis view")
+    elif "es_frame" not in measures:
+        yield Notice("note", "no_contraction", "the frames all show one phase, so there is no ejection fraction")
+    elif not borders.shows_valves:
+        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view")
     if labelled < frame_count:
         reason = f"only {labelled} of {frame_count} frames show the ventricle, and the others have no measures"
         yield Notice("note", "unlabelled_frames", reason)
-    if not borders.has_epicardium:
+    if not borders.shown[..., EPICARDIUM].any():
         yield Notice("note", "no_myocardium", "no myocardium is labelled, so there is no mass or wall thickness")
 
 

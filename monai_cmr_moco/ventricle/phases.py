@@ -20,7 +20,7 @@ class PhaseRules:
     """How frames are matched and chosen."""
 
     largest_offset: float = 0.05  # of a beat: a plane's frame stands for no phase further from it
-    trigger_margin: float = 0.02  # of the largest volume: within noise of it, the R wave's frame is end-diastole
+    noise: float = 0.02  # of the largest volume: a frame that differs from it by less shows the same phase
     drawn_reach: float = 1 / 6  # of a beat: a frame that the user labelled this near an extreme is their choice of it
 
 
@@ -37,7 +37,7 @@ def end_diastole(sections: Sequence[Section], frame_count: int | None = None, dr
 
 
 def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, int | None]:
-    """End-diastole and end-systole of a curve with NaN for its unknown frames. One frame has no end-systole."""
+    """End-diastole and end-systole of a curve with NaN for its unknown frames. A flat one has no end-systole."""
     count, known = len(volumes), np.flatnonzero(np.isfinite(volumes))
 
     def drawn_near(frame: int, candidates: Sequence[int]) -> list[int]:
@@ -45,11 +45,12 @@ def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, i
         return [other for other in candidates if other in drawn and apart[other] <= PHASES.drawn_reach * count]
 
     largest = int(np.nanargmax(volumes))
-    if volumes[0] >= (1 - PHASES.trigger_margin) * volumes[largest]:
+    # The first frame is at the R wave.
+    if volumes[0] >= (1 - PHASES.noise) * volumes[largest]:
         largest = 0
     if len(drawn) < count:
         largest = max(drawn_near(largest, known.tolist()) or [largest], key=volumes.item)
-    if not (others := [frame for frame in known.tolist() if frame != largest]):
+    if not (others := np.flatnonzero(volumes < (1 - PHASES.noise) * volumes[largest]).tolist()):
         return largest, None
     smallest = min(others, key=volumes.item)
     return largest, min(drawn_near(smallest, others) or [smallest], key=volumes.item)

@@ -27,12 +27,12 @@ class Beat:
     """How T frames are tied together.
 
     Attributes:
-        frames: (T,) their numbers in the study.
+        labelled: Which of the study's frames they are.
         roughness: (T, T): the penalty on a quantity's third differences, relative to the weight of one frame's data.
         stiffness: (T, T): the factor on a shape's prior precision, which is 1 for what all the frames share.
     """
 
-    frames: NDArray
+    labelled: NDArray[np.bool_]
     roughness: Floats
     stiffness: Floats
 
@@ -50,7 +50,13 @@ class Beat:
         roughness = differences.T @ differences
         change = np.diag(tied) - np.outer(tied, tied) / tied.sum()
         stiffness = identity + (1 / BEAT.moving_share - 1) * change + roughness
-        return cls(np.flatnonzero(known), roughness[known][:, known], stiffness[known][:, known])
+        return cls(known, roughness[known][:, known], stiffness[known][:, known])
+
+    def spread(self, values: Floats) -> Floats:
+        """``values`` (T, ...) among all the study's frames, with NaN for the others."""
+        spread = np.full((len(self.labelled), *values.shape[1:]), np.nan)
+        spread[self.labelled] = values
+        return spread
 
     def smooth(self, values: Floats) -> Floats:
         """``values`` (T, ...) without their jitter."""

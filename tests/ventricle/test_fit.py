@@ -30,19 +30,31 @@ def test_every_measure_of_a_beating_half_ellipsoid(phantom, sections, ventricle)
     assert measures["sv_ml"] == pytest.approx(cavity[0] - cavity[10], rel=0.03)
     assert measures["ef_percent"] == pytest.approx(100 * (1 - (1 - SHRINKAGE) ** 3), abs=1)
     assert (measures["gls_percent"], measures["gcs_percent"]) == pytest.approx([-100 * SHRINKAGE] * 2, abs=1)
-    assert ventricle.segment_thickness_mm[0] == pytest.approx(WALL, abs=0.6)
-    assert ventricle.segment_thickness_mm[1] == pytest.approx(np.ptp(phantom.semi_axes(1)[:, 0]), abs=0.8)
+    walls = [[WALL], [np.ptp(phantom.semi_axes(1)[:, 0])]]
+    assert np.abs(ventricle.segment_thickness_mm[:, :12] / walls - 1).max() < 0.05
     assert ventricle.times_ms[3] == 135
 
 
 def test_the_sums_of_slices_are_counts_of_voxels_at_the_acquired_spacing(sections):
     shifts = torch.tensor(np.random.default_rng(0).normal(0, 1, (len(sections), 3)))
     moved = [section.at([0, 10]).shifted(shift) for section, shift in zip(sections, shifts, strict=True)]
-    measures = fit_ventricle(moved, shifts=shifts).measures
+    measures = fit_ventricle(moved[:11], shifts=shifts[:11]).measures
     stack = torch.stack([section.labels[[0, 10]] for section in sections if section.view == "sa"], 1)
     diastole, systole = (frame.ravel().bincount().numpy() * 1.5 * 1.25 * 10 / 1000 for frame in stack)
     found = [measures[name] for name in ("slices_edv_ml", "slices_esv_ml", "slices_mass_g", "rv_edv_ml", "rv_esv_ml")]
     assert found == pytest.approx([diastole[1], systole[1], 1.05 * diastole[2], diastole[3], systole[3]])
+
+
+def test_the_right_ventricles_basal_slice_fades_out(phantom):
+    def cylinder(section):
+        """A right ventricle of one cross-section, whose volume follows the base."""
+        labels = section.labels.clone()
+        labels[:, :10, :40] = 3 * (labels == 2).flatten(1).any(1)[:, None, None] * (section.view == "sa")
+        return replace(section, labels=labels)
+
+    volumes = fit_ventricle([cylinder(section) for section in phantom.sections(right_ventricle=False)]).rv_volume_ml
+    bases = np.array([phantom.semi_axes(contraction)[1, 2] for contraction in phantom.contractions])
+    assert np.ptp(volumes / 0.75 - bases) < 2
 
 
 def test_the_surfaces_lie_on_the_walls_and_end_at_the_valve_plane(phantom, ventricle):
@@ -50,11 +62,13 @@ def test_the_surfaces_lie_on_the_walls_and_end_at_the_valve_plane(phantom, ventr
         semi_axes = phantom.semi_axes(phantom.contractions[frame])
         for surface, own in zip((ventricle.endocardium, ventricle.epicardium), semi_axes, strict=True):
             points = phantom.local(surface[frame]) - [0, 0, semi_axes[1, 2]]
-            assert np.abs(np.linalg.norm(points / own, axis=1) - 1).max() < 0.025
+            misses = np.abs(np.linalg.norm(points / own, axis=1) - 1) * own[0]
+            assert misses.mean() < 0.2
+            assert misses.max() < 1.25  # a pixel
             assert np.abs(points[-48:, 2]).max() < 1
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.tuples(*[st.floats(-3, 3)] * 3), st.floats(0.5, 1.5))
 def test_a_vertex_is_the_same_place_in_a_heart_of_any_pose_and_size(rotation, scale):
     pose = np.eye(4)

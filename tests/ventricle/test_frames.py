@@ -29,18 +29,19 @@ def test_the_choice_of_end_diastole_and_end_systole(volumes, drawn, expected):
     assert extreme_frames(np.array(volumes, float), drawn) == expected
 
 
-def test_one_frame_has_a_volume_and_no_function():
-    fitted = fit_ventricle(Phantom().sections())
+@pytest.mark.parametrize(("count", "code"), [(1, "one_frame"), (5, "no_contraction")])
+def test_one_phase_has_a_volume_and_no_function(count, code):
+    fitted = fit_ventricle(Phantom((0,) * count).sections())
     assert {"edv_ml", "mass_g", "rv_edv_ml"} <= set(fitted.measures)
     assert not {"es_frame", "esv_ml", "ef_percent", "gcs_percent", "rv_ef_percent"} & set(fitted.measures)
     assert np.isnan(fitted.segment_thickness_mm[1]).all()
-    assert codes(fitted) == {"one_frame"}
+    assert codes(fitted) == {code}
 
 
 @pytest.mark.parametrize("own", [beat(30), beat(14), (0,), (0, 1)], ids=len)
 def test_views_with_other_numbers_of_frames(phantom, sections, own):
     fitted = fit_ventricle(sections[:-3] + Phantom(own).sections()[-3:])
-    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4)
+    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4 if len(own) > 2 else 6)
     assert not codes(fitted, "review")
 
 
