@@ -31,8 +31,8 @@ class Yardsticks:
     relaxed_wall: float = 0.45  # the myocardium's share of the slices' labels at end-diastole
     most_contraction: float = 1.6  # as that share grows, trabeculae merge and widen the endocardium's gaps up to this
     in_plane_allowance: float = 1.5  # shifts that are held in plane leave gaps this much wider
-    small_cavity_mm2: float = 220.0  # an adult's slice with less cuts only the apex or the rim of the base,
-    small_share: float = 0.5  # unless its labels are this share of the largest slice's, as in systole
+    narrow_share: float = 0.45  # of the largest slice's labels; a slice with less cuts the apex or the base's rim
+    small_cavity_mm2: float = 220.0  # such a slice of an adult, with less cavity, holds about 1% of the volume
     least_breath_mm: float = 2.0  # even a still study's breath-holds may differ by this
 
 
@@ -62,12 +62,16 @@ class Evidence:
         return self.scale.maximum(pixels) * (YARDSTICKS.in_plane_allowance if self.in_plane_only else 1)
 
     @cached_property
-    def substantial(self) -> Tensor:
-        """Whether a plane shows enough of the ventricle for its faults to matter to the study."""
+    def narrow(self) -> Tensor:
+        """Whether a slice cuts only an end of the ventricle, where partial volume blurs its borders."""
         areas = self.batch.areas.sum(-1) * self.batch.short_axis
-        wide = areas > YARDSTICKS.small_share * areas.amax(1, keepdim=True)
-        wide |= self.batch.areas[..., 0] > YARDSTICKS.small_cavity_mm2 * self.scale.square()
-        return self.batch.has_cavity & (wide | self.batch.long_axis)
+        return self.batch.short_axis & (areas < YARDSTICKS.narrow_share * areas.amax(1, keepdim=True))
+
+    @cached_property
+    def substantial(self) -> Tensor:
+        """Whether a plane shows enough of the ventricle for its position to matter to the study."""
+        small = self.batch.areas[..., 0] < YARDSTICKS.small_cavity_mm2 * self.scale.square()
+        return self.batch.has_cavity & ~(self.narrow & small)
 
     @cached_property
     def slices(self) -> Tensor:

@@ -95,14 +95,14 @@ def _contours_apart(study: Evidence) -> Tensor:
     views = (study.median_gaps > LIMITS.view_median_gap_mm) | (study.mean_gaps > LIMITS.view_mean_gap_mm)
     views |= _far_out(study) & (study.mean_gaps > LIMITS.far_mean_gap_mm)
     slices = (study.median_gaps > LIMITS.slice_median_gap_mm) & (study.gap_counts >= 4)
-    return views.where(study.batch.long_axis, slices)
+    return views.where(study.batch.long_axis, slices) & study.batch.has_cavity
 
 
 def _different_phases(study: Evidence) -> Tensor:
     """Contours apart, with a thicker wall around a smaller cavity on one side."""
     cavity = nan_median(study.gaps[..., ENDOCARDIUM], -1)
     wall = nan_median(study.gaps[..., EPICARDIUM] - study.gaps[..., ENDOCARDIUM], -1)
-    return _contours_apart(study) & study.substantial & (-cavity.sign() * wall > LIMITS.thickening_mm)
+    return _contours_apart(study) & ~study.narrow & (-cavity.sign() * wall > LIMITS.thickening_mm)
 
 
 def _views_disagree(study: Evidence) -> Tensor:
@@ -115,7 +115,7 @@ def _views_disagree(study: Evidence) -> Tensor:
         (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
     )
     unmet = study.views & (met <= LIMITS.least_met * offered.double())
-    return (_contours_apart(study) & study.substantial) | valves_apart | unmet
+    return (_contours_apart(study) & ~study.narrow) | valves_apart | unmet
 
 
 def _off_axis(study: Evidence) -> Tensor:
@@ -184,7 +184,7 @@ def _uncertain(study: Evidence) -> Tensor:
 
 
 def _poor_end_slices(study: Evidence) -> Tensor:
-    return (_contours_apart(study) | _imprecise(study)) & study.batch.has_cavity & ~study.substantial
+    return (_contours_apart(study) & study.narrow) | (_imprecise(study) & study.batch.has_cavity & ~study.substantial)
 
 
 class Rule(NamedTuple):
