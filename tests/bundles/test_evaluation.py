@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from zipfile import ZipFile
 
 import nibabel
 import numpy as np
@@ -11,7 +12,6 @@ from monai_cmr_moco.bundle.evaluation.scores import score_case
 from monai_cmr_moco.bundle.source.shipped import RELEASES
 from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.segmentation.weights import bundle_name
 from tests.bundles.running import refused, rows, run, voxels
 
@@ -63,13 +63,17 @@ def test_a_second_set_of_labels_needs_neither_images_nor_every_subject(labelled,
         run("la_4ch_seg/evaluate.json", dataset_dir=labelled / "subject4", compare_with=second, output_dir=tmp_path)
 
 
-@pytest.mark.parametrize("view", VIEWS)
-def test_the_shipped_weights_score_what_their_cards_say(data, tmp_path, view):
-    images = sorted((data / "validation" / view).glob("*_ED.nii.gz"))
-    entries = [{"image": str(path), "label": str(path).replace(".nii", "_label.nii")} for path in images]
+@pytest.mark.parametrize("task", TARGETS)
+def test_the_shipped_weights_score_what_their_cards_say(data, tmp_path, task):
+    target, labels = TARGETS[task], data / "validation" / TARGETS[task].view
+    if task == "sa_rv":
+        with ZipFile(data / "right_ventricle.zip") as archive:
+            archive.extractall(tmp_path, [name for name in archive.namelist() if name.startswith("validation/")])
+        labels = tmp_path / "validation"
+    images = sorted((data / "validation" / target.view).glob("*_ED.nii.gz"))
+    entries = [{"image": str(path), "label": str(labels / path.name.replace(".nii", "_label.nii"))} for path in images]
     (tmp_path / "list.json").write_text(json.dumps({"validation": entries}))
-    run(f"{bundle_name(view)}/evaluate.json", datalist=tmp_path / "list.json", output_dir=tmp_path)
+    run(f"{bundle_name(task)}/evaluate.json", datalist=tmp_path / "list.json", output_dir=tmp_path)
     row = rows(tmp_path / "table.csv")[0]
-    measured = np.array([row["dice_blood_pool"], row["dice_myocardium"]], dtype=float)
     assert (row["phase"], row["part"]) == ("ED", "all")
-    assert measured == pytest.approx(RELEASES[view].dice, abs=0.002)
+    assert [float(row[name]) for name in target.dice_names] == pytest.approx(RELEASES[task].dice, abs=0.002)

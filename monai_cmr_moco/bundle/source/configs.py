@@ -234,6 +234,7 @@ def _train_section(task: Task, fixed: list[str]) -> Config:
 def _correction() -> Config:
     defaults = {field.name: field.default for field in fields(Settings) if field.name != "choices"}
     options = {name: value if isinstance(value, str | bool) else None for name, value in defaults.items()}
+    options["outputs"] = "default"
     return {
         **_common(MOCO, "corrected"),
         **options,

@@ -27,5 +27,5 @@ RELEASES: dict[Task, Release] = {
     "2ch": Release(_SUNNYBROOK.format(9, 6), (0.970, 0.898), (0.928, 0.918), (0.968, 0.825)),
     "3ch": Release(_SUNNYBROOK.format(8, 4), (0.970, 0.905), (0.944, 0.919), (0.959, 0.821)),
     "4ch": Release(_SUNNYBROOK.format(7, 6), (0.970, 0.895), (0.940, 0.921), (0.966, 0.846)),
-    "sa_rv": Release(_ACDC, (0.944,), (0.813,)),
+    "sa_rv": Release(_ACDC, (0.937,), (0.871,)),
 }
