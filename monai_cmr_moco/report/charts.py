@@ -61,9 +61,9 @@ class Sector:
 
 
 def volume_curve(ventricle: Ventricle) -> VolumeCurve | None:
-    """The chart of the volumes, if one is known in several frames."""
+    """The chart of the volumes, if one is known in more frames than the table shows."""
     both = {"Left ventricle": ventricle.lv_volume_ml, "Right ventricle": ventricle.rv_volume_ml}
-    volumes = {name: values.tolist() for name, values in both.items() if np.isfinite(values).sum() > 1}
+    volumes = {name: values.tolist() for name, values in both.items() if np.isfinite(values).sum() > 2}
     if not volumes:
         return None
     timed = np.isfinite(ventricle.times_ms).all() and ventricle.times_ms[-1] > 0

@@ -1,5 +1,6 @@
 """The cohort page, in full and in a form that holds aggregates only."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Final
@@ -68,7 +69,8 @@ def _counts(rows: Sequence[Row], smallest: int) -> dict[str, object]:
 
 
 def _table(rows: Sequence[Row], link: Callable[[str], str | None]) -> dict[str, object]:
-    """What ``cohort.js`` lists, by column. Figures that no study has are left out."""
+    """What ``cohort.js`` lists, by column and in the order of the names. Figures that no study has are left out."""
+    rows = sorted(rows, key=lambda row: _natural(row["study"]))
     figures = {name: form for name, form in _FIGURES.items() if any(row.get(name) is not None for row in rows)}
     paths = (None if row["status"] == "failed" else link(row["study"]) for row in rows)
     columns = {
@@ -79,3 +81,8 @@ def _table(rows: Sequence[Row], link: Callable[[str], str | None]) -> dict[str, 
         **{name: [value if (value := row.get(name)) == value else None for row in rows] for name in figures},
     }
     return {"figures": figures, "columns": columns}
+
+
+def _natural(name: str) -> list[str | int]:
+    """A key by which ``patient_9`` comes before ``patient_10``."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name.casefold()))]

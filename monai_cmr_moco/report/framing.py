@@ -11,8 +11,8 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.section import Section
 
-# Slightly askew, so that no scanner's axis is at right angles to them.
-_RIGHT_AND_FRONT: Final = np.array([1.0, 0.8, 0.01])
+# To the patient's right and front; slightly askew, so that no stack's normal is likely to be parallel to it.
+_USUAL_SEPTUM: Final = np.array([1.0, 0.8, 0.01])
 _SMALLEST_SIZE_MM: Final = 50.0
 
 
@@ -33,7 +33,7 @@ class Framing:
     @classmethod
     def of(cls, sections: Sequence[Section]) -> "Framing":
         up, septum = -anatomy.long_axis(sections), anatomy.septum_direction(sections)
-        anterior = geometry.unit(np.cross(up, _RIGHT_AND_FRONT if septum is None else septum))
+        anterior = geometry.unit(np.cross(up, _USUAL_SEPTUM if septum is None else septum))
         points = np.concatenate(
             [anatomy.region(one, label)[0] for one in sections for label in (BLOOD_POOL, MYOCARDIUM)]
         )
@@ -47,15 +47,12 @@ class Framing:
     def directions(self, normal: Floats) -> Floats:
         """Unit vectors (2, 3) to the right and down, in which to show a plane with this ``normal``.
 
-        A slice is seen from the apex, with the septum on the left. Any other plane has the base at the top, and the
-        patient's left and back on the right.
+        A slice is seen from the apex, and any other plane with the base at the top. The septum lies on the left, or
+        else the anterior wall.
         """
-        _, anterior, up = self.axes
-        is_slice = abs(normal @ up) > 0.8
-        right = geometry.unit(np.cross(anterior if is_slice else up, normal))
-        down = np.cross(right, normal)
-        leftwards = self.axes[0] if is_slice else _RIGHT_AND_FRONT
-        return np.array([-right if right @ leftwards > 0 else right, down])
+        septum, anterior, up = self.axes
+        right = geometry.unit(np.cross(anterior if abs(normal @ up) > 0.8 else up, normal))
+        return np.array([-right if right @ (2 * septum + anterior) > 0 else right, np.cross(right, normal)])
 
     def window(self, normal: Floats, point: Floats, width_mm: float, pixels: int) -> Floats:
         """The affine (4, 4) of a square image around the ventricle, on the plane through ``point``.

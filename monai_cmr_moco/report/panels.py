@@ -23,7 +23,7 @@ SIZE: Final = 300
 _MARGIN: Final = 1.3
 _MARGIN_WITH_RIGHT_VENTRICLE: Final = 1.6
 _USUAL_SLICE_DISTANCE_MM: Final = 10.0
-_NUMBER_HEIGHT: Final = 13
+_NUMBER_WIDTH, _NUMBER_HEIGHT = 18, 12
 
 _DRAWN: "WeakKeyDictionary[Result, Panels]" = WeakKeyDictionary()
 
@@ -39,16 +39,17 @@ class Stroke:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """A square grey image, lines over it, and slice numbers at their heights on its left edge."""
+    """A square grey image, lines over it, and the centres of slice numbers along its left edge."""
 
     image: Image.Image
     strokes: list[Stroke] = field(default_factory=list)
-    numbers: dict[int, float] = field(default_factory=dict)
+    numbers: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def add_number(self, number: int, height: float) -> None:
-        """Write a slice's number, if there is room for it."""
-        if all(abs(height - taken) >= _NUMBER_HEIGHT for taken in self.numbers.values()):
-            self.numbers[number] = height
+        """Write a slice's number in the first of three columns that has room for it."""
+        taken = {x for x, y in self.numbers.values() if abs(height - y) < _NUMBER_HEIGHT}
+        if free := {(column + 0.5) * _NUMBER_WIDTH for column in range(3)} - taken:
+            self.numbers[number] = (min(free), height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ class Panels:
         """A plane with its contours."""
         section = self.after[position]
         window = self._window(section, _MARGIN_WITH_RIGHT_VENTRICLE, pixels)
-        return Panel(resampled(section, window, (pixels, pixels)), self._contours(position, window, 1))
+        return Panel(resampled(section, window, (pixels, pixels)), self._contours(position, window))
 
     def _window(self, section: Section, margin: float, pixels: int) -> Floats:
         affine = section.affine.numpy()
@@ -124,7 +125,7 @@ class Panels:
         view = "short_axis" if position in self.stack else "long_axis"
         return COLOURS["flagged" if position in self.flagged else view]
 
-    def _contours(self, position: int, window: Floats, width: float) -> list[Stroke]:
+    def _contours(self, position: int, window: Floats) -> list[Stroke]:
         section, colour = self.after[position], self._colour(position)
         affine, labels = section.affine.numpy(), section.labels[0].numpy()
         regions = (
@@ -133,7 +134,7 @@ class Panels:
             (is_left_ventricle(labels), colour),
         )
         return [
-            Stroke(geometry.world_to_pixel(window, geometry.pixel_to_world(affine, ring)), colour, width)
+            Stroke(geometry.world_to_pixel(window, geometry.pixel_to_world(affine, ring)), colour, 1.5)
             for mask, colour in regions
             if mask.any()
             for ring in outlines(mask)
@@ -143,7 +144,7 @@ class Panels:
         """The window moves with the view, so that both panels share its image and contours."""
         old, new = self.before[position], self.after[position]
         window = self._window(new, _MARGIN, SIZE)
-        image, contours = resampled(new, window, (SIZE, SIZE)), self._contours(position, window, 1.5)
+        image, contours = resampled(new, window, (SIZE, SIZE)), self._contours(position, window)
         before, after = Panel(image, list(contours)), Panel(image, list(contours))
         self._add_slices(before, self.before, geometry.translated(window, (old.affine - new.affine)[:3, 3].numpy()))
         self._add_slices(after, self.after, window)

@@ -91,8 +91,8 @@ def _pairs(pairs: Sequence[PanelPair], width: int) -> Image.Image:
     for column, pair in enumerate(pairs):
         left = _LEFT + column * (SIZE + _GAP)
         draw.text((left + SIZE // 2, top - 7), pair.title, _TEXT, _font(15), anchor="ms")
-        image.paste(drawn(pair.before), (left, top))
-        image.paste(drawn(pair.after), (left, top + SIZE + _GAP))
+        image.paste(_drawn(pair.before), (left, top))
+        image.paste(_drawn(pair.after), (left, top + SIZE + _GAP))
     return image
 
 
@@ -107,7 +107,7 @@ def _slices(result: Result, panels: Panels, positions: Sequence[int], width: int
     for place, position in enumerate(positions):
         panel = panels.face_on(position, step - _GAP)
         panel.add_number(result.study.planes[position].index, 6)
-        image.paste(drawn(panel), (_LEFT + place % columns * step, _GAP + place // columns * step))
+        image.paste(_drawn(panel), (_LEFT + place % columns * step, _GAP + place // columns * step))
     return image
 
 
@@ -132,7 +132,7 @@ def _printable(text: str) -> str:
     return " ".join(letters.split()).encode("ascii", errors="replace").decode()
 
 
-def drawn(panel: Panel) -> Image.Image:
+def _drawn(panel: Panel) -> Image.Image:
     """The panel in colour, with its lines and numbers."""
     image = panel.image.resize((panel.image.width * _OVERSAMPLING,) * 2, Image.Resampling.NEAREST).convert("RGB")
     draw = ImageDraw.Draw(image)
@@ -140,7 +140,7 @@ def drawn(panel: Panel) -> Image.Image:
         draw.line((stroke.points * _OVERSAMPLING).ravel().tolist(), stroke.colour, round(stroke.width * _OVERSAMPLING))
     image = image.reduce(_OVERSAMPLING)
     draw = ImageDraw.Draw(image)
-    for number, height in panel.numbers.items():
-        draw.rectangle((0, height - 6, 17, height + 6), _BACKGROUND)
-        draw.text((9, height), str(number), _TEXT, _font(11), anchor="mm")
+    for number, (x, y) in panel.numbers.items():
+        draw.rectangle((x - 9, y - 6, x + 8, y + 6), _BACKGROUND)
+        draw.text((x, y), str(number), _TEXT, _font(11), anchor="mm")
     return image

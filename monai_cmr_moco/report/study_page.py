@@ -61,6 +61,7 @@ def _contents(result: Result) -> str:
     study = result.study
     views = ", ".join(dict.fromkeys(plane.view for plane in study.planes if plane.view != "sa")) or "no long-axis view"
     frames = ("frame " if len(result.frames) == 1 else "frames ") + ", ".join(map(str, result.frames))
+    frames = "all frames" if len(result.frames) == study.frame_count > 1 else frames
     return f"{len(study.of_view('sa'))} short-axis slices and {views}, aligned on {frames}"
 
 

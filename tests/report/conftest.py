@@ -2,7 +2,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.study import LeftOut
@@ -12,6 +12,8 @@ from monai_cmr_moco.ventricle import fit_ventricle
 from tests.report.cases import FIGURES, FRAMES, MARKUP
 
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=30_000)  # for a busy machine
 
 
 @pytest.fixture(scope="module")

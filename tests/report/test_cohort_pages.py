@@ -38,7 +38,7 @@ def test_cards_causes_and_words_filter_the_table(page, tmp_path):
 
 def test_names_sort_naturally_and_the_sorted_column_is_marked(page, tmp_path):
     rows = summary_rows(ok=11, failed=1)
-    page.goto(write_cohort(tmp_path, rows))
+    page.goto(write_cohort(tmp_path, sorted(rows, key=lambda row: row["study"])))
     page.click("th >> text=Study")
     assert names(page) == [f"s{number}" for number in range(12)]
     for _ in range(2):

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monai_cmr_moco.report import write_picture
+from monai_cmr_moco.simulation import simulate_study
 from tests.report.cases import CUT_OFF, PHONE, summary_rows, write_cohort
 
 
@@ -19,11 +20,13 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def saved(page):
-    """The rows of the file that the key S saves."""
+def saved(page, folder=None):
+    """The rows of the file that the key S saves, which is copied into ``folder``."""
     with page.expect_download() as download:
         press(page, "s")
     assert download.value.suggested_filename == "decisions.csv"
+    if folder:
+        download.value.save_as(folder / "decisions.csv")
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         heading, *rows = csv.reader(file)
     assert heading == ["study", "decision", "note", "result"]
@@ -63,6 +66,22 @@ def test_a_reviewer_sees_and_decides_each_doubtful_study_with_the_keyboard(page,
     expect(page.locator("#all td:nth-child(3)")).to_have_text(["accept", "reject", "decide", "", "decide", "decide"])
     page.select_option("#decided", "reject")
     expect(page.locator("#all a")).to_have_text(["s3"])
+
+
+def test_a_saved_file_reaches_the_summary_and_comes_back_unchanged(page, tmp_path, cmr_moco):
+    study, output = simulate_study(1, labels_only=True).write(tmp_path / "-007"), tmp_path / "corrected"
+    assert cmr_moco("correct", study, "--output", output, "--outputs", "report").code == 0
+    page.goto((output / "-007" / "report.html").as_uri())
+    page.click("text=Accept or reject")
+    page.fill("#note", '+2 mm; "é", apex')
+    press(page, "Enter", "r")
+    first = saved(page, output)
+    assert cmr_moco("summarize", output).code == 0
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.locator("#decision")).to_have_text("reject")
+    expect(page.locator("#note")).to_have_value('+2 mm; "é", apex')
+    assert saved(page) == first
 
 
 def test_the_picture_stands_in_for_a_report_also_on_a_phone(page, tmp_path, rows, aligned):

@@ -80,7 +80,7 @@ def test_every_plane_is_shown_with_its_contours_on_the_image(page, report, beati
     drawn = pixels(canvas)
     page.keyboard.press("c")
     plain = pixels(canvas)
-    assert np.ptp(plain, axis=2).max() == 0
+    assert not len(places(plain, "short_axis")) + len(places(plain, "right_ventricle"))
     expect(page.locator("polyline").first).to_be_hidden()
 
     contours = places(drawn, "short_axis")

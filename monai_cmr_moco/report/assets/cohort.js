@@ -6,11 +6,15 @@ const URGENCY = { review: 0, failed: 1, ok: 2 };
 const element = (id) => document.getElementById(id);
 const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const { figures, columns } = JSON.parse(element("data").textContent);
-const rows = columns.study.map(() => ({}));
-for (const [name, values] of Object.entries(columns)) values.forEach((value, place) => (rows[place][name] = value));
+const named = Object.entries(columns);
+const rows = columns.study.map((_, place) => {
+  const row = { place };
+  for (const [name, values] of named) row[name] = values[place];
+  return row;
+});
 // An input that failed because its name was taken has a row too, but the name belongs to the result.
-const byName = new Map([...rows, ...rows.filter((row) => row.address)].map((row) => [row.study, row]));
-const naturally = new Intl.Collator("en", { numeric: true }).compare;
+const byName = new Map();
+for (const row of rows) if (row.address || !byName.has(row.study)) byName.set(row.study, row);
 let state = {};
 let sorted = { order: null, rows };
 let matching = [];
@@ -24,8 +28,9 @@ function comparison(order) {
   const byStatus = (a, b) => URGENCY[a.status] - URGENCY[b.status];
   if (name === "status") return (a, b) => sign * byStatus(a, b);
   if (name in figures) return (a, b) => (a[name] === null) - (b[name] === null) || sign * (a[name] - b[name]);
-  const text = { study: (row) => row.study, message: (row) => row.message, decision: decisionOf }[name];
-  if (text) return (a, b) => !text(a) - !text(b) || (text(a) === text(b) ? 0 : sign * naturally(text(a), text(b)));
+  if (name === "study") return (a, b) => sign * (a.place - b.place);
+  const text = { message: (row) => row.message, decision: decisionOf }[name];
+  if (text) return (a, b) => !text(a) - !text(b) || sign * ((text(a) > text(b)) - (text(a) < text(b)));
   return (a, b) => byStatus(a, b) || (b.mcd_after_mm ?? -1) - (a.mcd_after_mm ?? -1);
 }
 
@@ -45,7 +50,6 @@ function matcher({ status, notice, cause, decided, search = "" }) {
 }
 
 function inOrder(order = "") {
-  if (sorted.order === null) rows.sort((a, b) => naturally(a.study, b.study)); // which then breaks all ties
   if (sorted.order !== order || order.endsWith("decision")) sorted = { order, rows: [...rows].sort(comparison(order)) };
   return sorted.rows;
 }

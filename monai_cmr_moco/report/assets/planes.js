@@ -47,13 +47,13 @@ function drawPlane(canvas, plane) {
   const frame = ownFrame(plane.frames);
   const [width, height] = plane.size_mm.map((side) => (side * canvas.width) / Math.max(...plane.size_mm));
   const [left, top] = [(canvas.width - width) / 2, (canvas.height - height) / 2];
-  context.clearRect(0, 0, canvas.width, canvas.height);
+  blank(context);
   context.imageSmoothingQuality = canvas.width > 400 ? "high" : "low";
   context.drawImage(greyFrame(plane, frame), left, top, width, height);
   if (!element("contours").checked) return;
   const colour = plane.view === "sa" ? data.colours.short_axis : data.colours.long_axis;
   const regions = [[[RIGHT_VENTRICLE], data.colours.right_ventricle], [[BLOOD_POOL], colour], [[BLOOD_POOL, MYOCARDIUM], colour]];
-  context.lineWidth = 2.5;
+  context.lineWidth = 1.3 * pixelsPerPoint(canvas);
   context.lineCap = "round";
   for (const [wanted, style] of regions) {
     context.strokeStyle = style;

@@ -1,4 +1,5 @@
 // The frame that the report shows. The planes, the volume curve and the surfaces all follow it.
+const BACKGROUND = "#12171d";
 const data = JSON.parse(document.getElementById("data").textContent);
 const element = (id) => document.getElementById(id);
 const player = { place: data.timeline.start, playing: false, listeners: [] };
@@ -13,6 +14,15 @@ function needsDrawing(canvas) {
   const { top, bottom } = canvas.getBoundingClientRect();
   return bottom > 0 && top < innerHeight;
 }
+
+// A canvas that is only cleared is printed white.
+function blank(context) {
+  context.resetTransform();
+  context.fillStyle = BACKGROUND;
+  context.fillRect(0, 0, context.canvas.width, context.canvas.height);
+}
+
+const pixelsPerPoint = (canvas) => canvas.width / (canvas.clientWidth || canvas.width);
 
 function showFrame(place = player.place) {
   const { frames } = data.timeline;

@@ -69,7 +69,7 @@ function landmarks(withViews) {
 function paint(canvas, polygons, names, project) {
   const context = canvas.getContext("2d");
   const scale = canvas.height / (1.4 * data.scene.size);
-  context.reset();
+  blank(context);
   context.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
   context.lineWidth = 1.5 / scale;
   context.lineJoin = "round";
@@ -85,12 +85,12 @@ function paint(canvas, polygons, names, project) {
     context.stroke();
   }
   context.setTransform(1, 0, 0, 1, canvas.width / 2, canvas.height / 2);
-  Object.assign(context, { font: "30px system-ui, sans-serif", textAlign: "center", textBaseline: "middle", fillStyle: "#fff" });
+  Object.assign(context, { font: `${Math.max(30, 12 * pixelsPerPoint(canvas))}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", fillStyle: "#fff" });
   for (const [name, place, target = place] of names) {
     const [[x, y], [toX, toY]] = [place, target].map((point) => project(point).map((value) => value * scale));
     Object.assign(context, { strokeStyle: "#fff", lineWidth: 2 });
     context.stroke(new Path2D(`M${x} ${y}L${toX} ${toY}`));
-    Object.assign(context, { strokeStyle: "#12171d", lineWidth: 14 });
+    Object.assign(context, { strokeStyle: BACKGROUND, lineWidth: 14 });
     context.strokeText(name, x, y);
     context.fillText(name, x, y);
   }
