@@ -1,6 +1,7 @@
 """Of a slice that was acquired more than once, keeping the one that fits the other planes best."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING, Final
 
 import numpy as np
@@ -25,6 +26,15 @@ def is_repeated(a: Plane, b: Plane) -> bool:
     if is_one_file or (first.is_settled and second.is_settled):
         return False
     return abs(a.height(a.normal) - b.height(a.normal)) < SAME_PLANE_MM and geometry.are_parallel(a.affine, b.affine)
+
+
+def drop_copies(found: Inventory) -> None:
+    """Of planes with the same place and pixels, as after a second export, keep the last."""
+    for plane, later in combinations(found.planes, 2):
+        if plane.cine and later.cine and plane in found.planes and is_repeated(plane, later):
+            is_whole = not later.acquisition.damage and later.frame_count >= plane.frame_count
+            if is_whole and np.array_equal(plane.cine.read([0]), later.cine.read([0])):
+                found.drop([plane], f"repeated by {later.source}, which is used instead", notable=True)
 
 
 def drop_repeats(found: Inventory, sections: Mapping[Plane, "Section"], cavity: Cavity | None) -> None:

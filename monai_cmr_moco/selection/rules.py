@@ -34,6 +34,7 @@ def select_by_headers(found: Inventory, choices: Choices, only_view: View | None
     missing.settle_unplaced(found, only_view)
     exams.keep_one_stack(found)
     missing.flag_missing_planes(found)
+    repeats.drop_copies(found)
     if only_view:
         others = [plane for plane in found.planes if plane.view != only_view]
         found.drop([plane for plane in others if plane.acquisition.damage], "has a broken file")

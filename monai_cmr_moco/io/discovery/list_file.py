@@ -20,6 +20,7 @@ _HEADINGS: Final = (  # The first kind that a table has decides.
 )
 _ROWS_COMPARED: Final = 1000
 _MOST_COLUMNS: Final = 50
+_LONGEST_LINE: Final = 100_000
 
 
 def is_list_file(name: str) -> bool:
@@ -74,8 +75,11 @@ def read_list(path: Path) -> list[Path]:
 
 
 def _lines(text: str) -> Iterator[str]:
-    lines = (match[0] for match in re.finditer(r"[^\r\n]+", text))
-    return (line for line in lines if line.strip() and not line.lstrip(' "').startswith(("#", "sep=")))
+    for match in re.finditer(r"[^\r\n]+", text):
+        if match.end() - match.start() > _LONGEST_LINE:
+            raise csv.Error(f"it has a line of over {_LONGEST_LINE:,} characters")
+        if (line := match[0]).strip() and not line.lstrip(' "').startswith(("#", "sep=")):
+            yield line
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -92,9 +96,9 @@ def _column_of_paths(path: Path, lines: list[str]) -> tuple[_Column, int]:
     """The column, and how many of its first cells are titles and headings."""
     counts: dict[tuple[str, ...], tuple[int, _Column]] = {}
     for delimiter in ("", "\t", ";", ","):
-        rows = list(_rows(lines, delimiter))
+        rows = [row[:_MOST_COLUMNS] for row in _rows(lines, delimiter)]
         width = max(map(len, rows), default=0)
-        for position in range(min(width, _MOST_COLUMNS) if width > 1 or not delimiter else 0):
+        for position in range(width if width > 1 or not delimiter else 0):
             cells = tuple(_cells(rows, position))
             options = (_Column(base, delimiter, position, cells) for base in (path.parent, Path.cwd()))
             counts.setdefault(cells, max(((sum(map(c.exists, cells)), c) for c in options), key=lambda pair: pair[0]))

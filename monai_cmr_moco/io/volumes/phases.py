@@ -13,7 +13,8 @@ from monai_cmr_moco.io.volumes.volume import Volume
 
 _LEAST_CORRELATION: Final = 0.999  # Rescaling and rounding keep more. Neighbouring frames have less, if only by noise.
 _FEWEST_FOLDED: Final = 10  # Five slices of two phases.
-_FOLD_CONTRAST: Final = 0.6  # How much less a slice differs from itself at another phase than from its neighbour.
+_USUAL_GAP_MM, _USUAL_LENGTH_MM = 4, 170  # A stack with at least this gap and at most this length is believed.
+_FOLD_CONTRAST: Final = 0.5  # How much less a slice differs from itself at another phase than from its neighbour.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,8 @@ def frame_like(still: Volume, cine: Volume) -> int | None:
 def check_not_folded(volume: Volume) -> None:
     """Refuse a file whose third axis runs through both slices and frames: its header cannot say where they lie."""
     count = volume.shape[2] * volume.shape[3]
-    if count < _FEWEST_FOLDED or volume.stored_shape[3] > 1:
+    gap = float(np.linalg.norm(volume.affine[:3, 2]))
+    if count < _FEWEST_FOLDED or volume.stored_shape[3] > 1 or _USUAL_GAP_MM <= gap <= _USUAL_LENGTH_MM / count:
         return
     images = np.moveaxis(volume.read(range(volume.shape[3]))[:, ::3, ::3], 3, 1).reshape(count, -1).astype(np.float32)
     steps = np.abs(np.diff(images, axis=0)).mean(axis=1)
