@@ -96,7 +96,7 @@ class StudyFile:
         with self.path.open("rb") as archive:
             archive.seek(member.header_offset)
             archive.seek(sum(_LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
-            content = archive.read(min(member.compress_size, 2 * count + 1024))
+            content = archive.read(min(member.compress_size, count + count // 4 + 1024))
         if member.compress_type == ZIP_DEFLATED:
             content = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(content, max(count, 1))
         if count == self.size and isal_zlib.crc32(content) != member.CRC:

@@ -22,6 +22,7 @@ from monai_cmr_moco.io.volumes.files import VolumeFile, label_files, relate_to_s
 from monai_cmr_moco.io.volumes.planes import add_image_planes
 from monai_cmr_moco.io.volumes.user_labels import add_labels
 from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.views import parallel_groups
 
 
 def read_planes(
@@ -65,7 +66,8 @@ def read_planes(
         elif is_used or (choices.keeps(source) and not found.planes):
             images.append(file)
         elif found.planes:
-            found.leave_out(source, "the DICOM files are used")
+            has_views = len(parallel_groups(found.planes)) > 1
+            found.leave_out(source, "the DICOM files are used", notable=view not in (None, "sa") and not has_views)
         else:
             found.leave_out(source, "the files with standard names are used (see --keep)", notable=_is_cine(file))
     add_image_planes(found, images)

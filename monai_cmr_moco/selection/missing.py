@@ -1,5 +1,6 @@
 """Whether a study can do without what has no position, or was left out."""
 
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import Plane
+from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.selection import views
 from monai_cmr_moco.selection.inventory import Inventory, some_sources
@@ -48,8 +51,7 @@ def flag_missing_planes(found: Inventory) -> None:
         return
     normal = stack[0].normal
     lost = [item for item, affine in found.spare if views.contains_axis(geometry.plane_normal(affine), normal)]
-    if (lost := [item for item in lost if item.notable]) and not found.long_axes:
-        found.notices.append(unusable_views(some_sources(lost)))
+    flag_if_no_view_is_left(found, [item for item in lost if item.notable])
     heights = np.unique(np.round([plane.height(normal) for plane in stack]))
     if len(heights) < 2:
         return
@@ -68,6 +70,7 @@ def flag_missing_planes(found: Inventory) -> None:
             found.notices.append(Notice("review", "missing_slice", reason))
 
 
-def unusable_views(sources: str) -> Notice:
-    reason = f"every long-axis view was left out ({sources}), so the stack is corrected alone"
-    return Notice("review", "views_left_out", reason)
+def flag_if_no_view_is_left(found: Inventory, lost: Sequence[Plane | LeftOut]) -> None:
+    if lost and not found.long_axes:
+        reason = f"every long-axis view was left out ({some_sources(lost)}), so the stack is corrected alone"
+        found.notices.append(Notice("review", "views_left_out", reason))

@@ -11,8 +11,8 @@ from monai_cmr_moco.core.labels import is_left_ventricle
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.selection import views
 from monai_cmr_moco.selection.cavity import Cavity
-from monai_cmr_moco.selection.inventory import Inventory, some_sources
-from monai_cmr_moco.selection.missing import unusable_views
+from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.missing import flag_if_no_view_is_left
 
 if TYPE_CHECKING:
     from monai_cmr_moco.core.section import Section
@@ -36,7 +36,8 @@ def drop_oblique_planes(found: Inventory) -> None:
     axis = views.likely_axis(found.planes)
     unnamed = [plane for plane in found.long_axes if not plane.acquisition.view_is_given]
     oblique = [plane for plane in unnamed if not views.contains_axis(plane.normal, axis)]
-    found.drop(oblique, "neither in the short-axis stack nor along the ventricle's long axis")
+    dropped = found.drop(oblique, "neither in the short-axis stack nor along the ventricle's long axis")
+    flag_if_no_view_is_left(found, [plane for plane in dropped if plane.acquisition.hint not in (None, "sa")])
 
 
 def drop_right_heart_views(found: Inventory, sections: Mapping[Plane, "Section"], cavity: Cavity, axis: Floats) -> None:
@@ -52,8 +53,7 @@ def drop_right_heart_views(found: Inventory, sections: Mapping[Plane, "Section"]
         outer = [plane for plane in group if plane.acquisition.series not in central]
         beside += [plane for plane in outer if not central or cavity.offset(plane) >= _PAST_THE_CAVITY]
     dropped = found.drop(beside, "a right-heart view, or another beside the left ventricle")
-    if dropped and not found.long_axes:
-        found.notices.append(unusable_views(some_sources(dropped)))
+    flag_if_no_view_is_left(found, dropped)
 
 
 def drop_slices_beside_the_stack(found: Inventory, sections: Mapping[Plane, "Section"]) -> None:

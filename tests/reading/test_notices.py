@@ -93,6 +93,12 @@ def test_a_slice_lost_from_the_stack_is_a_doubt(series, position, fault, tmp_pat
     assert (sources(kept), noticed(kept, "review")) == (CLEAN, ())
 
 
+def test_a_stack_whose_only_view_lies_askew_needs_a_review(series, tmp_path):
+    askew = changed(series[8], ImageOrientationPatient=[1, 0, 0, 0, 1, 0], SeriesDescription="cine 4ch")
+    (reason,) = noticed(read(write_dicom(flat(series[:6]) + askew, tmp_path)), "review")
+    assert reason.startswith("every long-axis view was left out (series 9)")
+
+
 def test_views_at_another_heart_rate_are_notable(series, tmp_path):
     changed(flat(series[7:]), NominalInterval=550)
     study = read(write_dicom(flat(series), tmp_path))

@@ -5,11 +5,13 @@ import pickle
 from itertools import product
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import LPS_TO_RAS
 from monai_cmr_moco.io.volumes.labels import holds_labels
 from monai_cmr_moco.io.writers import apply_shifts, write_shifts, write_user_labels
 from monai_cmr_moco.selection import known_labels, read_sections
@@ -142,6 +144,31 @@ def test_a_result_is_a_study_whose_labels_show_its_end_diastole(cmr_moco, write,
     frame, study = json.loads(result.read_text())["label_frame"], read(result.parent, use_labels=True)
     assert frame > 0
     assert [list(frames) for frames in known_labels(study, None)] == [[frame]] * 7
+
+
+def test_acdcs_phases_without_a_position_lie_where_its_cine_does(simulated, write, tmp_path):
+    pixels, affine = as_volume(simulated.study.of_view("sa"), labels=True)
+    write("patient001_4d", "sa")
+    image = nib.Nifti1Image(pixels[..., 2], np.eye(4))
+    image.header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
+    nib.save(image, tmp_path / "patient001_frame03_gt.nii.gz")
+    assert np.array_equal(read(tmp_path, use_labels=True).planes[3].labels.read([2])[0], pixels[:, :, 3, 2])
+
+
+@pytest.mark.parametrize("list_axis", [0, 3])
+def test_slicers_sequences_are_cines(simulated, list_axis, tmp_path):
+    pixels, affine = as_volume(simulated.study.of_view("sa"))
+    lps = LPS_TO_RAS @ affine
+    header = {
+        "space": "left-posterior-superior",
+        "kinds": np.insert(["domain"] * 3, list_axis, "list").tolist(),
+        "space directions": np.insert(lps[:3, :3].T, list_axis, np.nan, axis=0),
+        "space origin": lps[:3, 3],
+    }
+    nrrd.write(str(tmp_path / "sa.seq.nrrd"), np.moveaxis(pixels, 3, list_axis), header, compression_level=1)
+    plane, true = read(tmp_path).planes[2], simulated.study.planes[2]
+    assert np.allclose(plane.affine[:, [0, 1, 3]], true.affine[:, [0, 1, 3]])
+    assert np.array_equal(plane.cine.read(range(5)), true.cine.read(range(5)))
 
 
 def test_a_stack_of_one_phase_is_used_beside_cines(write, tmp_path):

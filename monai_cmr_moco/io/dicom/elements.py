@@ -18,7 +18,7 @@ _PREAMBLE_BYTES: Final = 132
 _BINARY_FORMATS: Final = {"US": "H", "UL": "L", "FD": "d"}
 # How much of a file is read at first, and beyond a long element. Pixels in an archive stay packed.
 _STEP_ON_DISK: Final = 2**20
-_STEP_IN_ARCHIVE: Final = 2**14
+_STEP_IN_ARCHIVE: Final = 2**13
 
 # fmt: off
 _KEYWORDS: Final = (

@@ -33,7 +33,11 @@ class VolumeFile:
 
     @cached_property
     def volume(self) -> Volume:
-        return self._opened.beside_stack(self.stack.affine, self.stack.shape[3]) if self.stack else self._opened
+        if self.stack is None:
+            return self._opened
+        if self.name.subject and self.name.view == "sa":  # In some copies of ACDC, only the cine has a position.
+            return self._opened.placed_like(self.stack)
+        return self._opened.beside_stack(self.stack.affine, self.stack.shape[3])
 
     @property
     def is_cine(self) -> bool:

@@ -46,13 +46,15 @@ class Volume:
         segments: Those of a 3D Slicer segmentation.
     """
 
-    def __init__(self, file: StudyFile, storage: Storage, axes: Axes | None = None) -> None:
+    def __init__(
+        self, file: StudyFile, storage: Storage, axes: Axes | None = None, affine: Floats | None = None
+    ) -> None:
         layout = storage.layout
         self.file = file
         self.axes = axes or _axis_order(layout, VolumeName.of(file.name))
         x, y, z, frames = (layout.shape[axis] for axis in self.axes)
         self.shape, self.stored_shape = (x, y, z, frames), layout.shape
-        self.affine = layout.affine[:, [*(min(axis, 2) for axis in self.axes[:3]), 3]]
+        self.affine = layout.affine[:, [*(min(axis, 2) for axis in self.axes[:3]), 3]] if affine is None else affine
         self.has_position = layout.has_position
         self.dtype = layout.dtype.newbyteorder("=")
         self.scaling = layout.scaling
@@ -103,13 +105,22 @@ class Volume:
             return Volume(self.file, self._storage, _TIME_THIRD)
         return self
 
+    def placed_like(self, other: "Volume") -> "Volume":
+        """This volume where ``other`` lies, if it has no position of its own and is of the same size and spacing."""
+        spacings = (np.linalg.norm(volume.affine[:3, :3], axis=0) for volume in (self, other))
+        if self.has_position or self.shape[:3] != other.shape[:3] or not np.allclose(*spacings, atol=0.01):
+            return self
+        return Volume(self.file, self._storage, self.axes, other.affine)
+
     def read(self, frames: Sequence[int], index: int | None = None) -> NDArray:
         """The values (len(frames), X, Y, Z), or (len(frames), X, Y) of the slice at ``index``.
 
-        What has been unpacked is kept as long as the volume lives, so that all its slices share the work.
+        What has been unpacked is kept as long as the volume lives, so that all its slices share the work. Callers
+        must not write to it.
         """
         stored = self._first_frames(max(frames, default=0) + 1)
-        return self._true_values((stored if index is None else stored[..., index])[list(frames)])
+        stored = stored if index is None else stored[..., index]
+        return self._true_values(stored if list(frames) == list(range(len(stored))) else stored[list(frames)])
 
     def _first_frames(self, count: int) -> NDArray:
         with self._lock:
@@ -141,8 +152,8 @@ class Volume:
         message = f"{self.file.name} has an impossible orientation or spacing; convert it again from its DICOM files."
         raise StudyError(message, "missing geometry")
 
-    def __reduce__(self) -> tuple[type["Volume"], tuple[StudyFile, Storage, Axes]]:
-        return Volume, (self.file, self._storage, self.axes)  # Without the pixels.
+    def __reduce__(self) -> tuple[type["Volume"], tuple[StudyFile, Storage, Axes, Floats]]:
+        return Volume, (self.file, self._storage, self.axes, self.affine)  # Without the pixels.
 
 
 def _axis_order(layout: Layout, name: VolumeName) -> Axes:
