@@ -163,7 +163,11 @@ def test_of_a_repeated_plane_the_one_that_fits_is_kept(exam, position, poor_firs
             changed([image], SeriesInstanceUID=good[0].SeriesInstanceUID, InstanceNumber=image.InstanceNumber + 25)
             image.TriggerTime = round(1.1 * image.TriggerTime)
     result = aligned(write_dicom(flat(series) + poor, tmp_path))
-    assert_same_shifts(result, exam.result)
+    for plane, clean in zip(result.study.planes, exam.result.study.planes, strict=True):
+        assert np.array_equal(plane.affine, clean.affine)
+        assert np.array_equal(plane.cine.read([0]), clean.cine.read([0]))
+    # The stack was segmented with the poor slice in it, which moves the networks' window a little.
+    assert_same_shifts(result, exam.result, tolerance_mm=0.15 if position < 6 else 0.02)
     (reason,) = reasons(result.study).values()
     assert reason.startswith(f"repeated by series {good[0].SeriesNumber}")
     assert reason.endswith("fits the other planes better")
