@@ -130,11 +130,16 @@ class PlaneBatch:
         return self.axes.norm(dim=-2)
 
     @cached_property
-    def areas(self) -> Tensor:
-        """(S, P, 2): of the blood pool and of the myocardium in mm², each on the frame where it is largest."""
+    def frame_areas(self) -> Tensor:
+        """(S, P, frames, 2): of the blood pool and of the myocardium, in mm²."""
         # With labels of 0, 1 and 2, the low bit is the blood pool and the high bit the myocardium.
         bits = torch.stack([self.labels & BLOOD_POOL, self.labels >> 1], -3)
-        return bits.sum((-2, -1), dtype=torch.int32).amax(-2) * self.spacings.prod(-1, keepdim=True)
+        return bits.sum((-2, -1), dtype=torch.int32) * self.spacings.prod(-1)[..., None, None]
+
+    @cached_property
+    def areas(self) -> Tensor:
+        """(S, P, 2): the same, each on the frame where it is largest."""
+        return self.frame_areas.amax(2)
 
     @cached_property
     def scale(self) -> Tensor:
@@ -157,10 +162,11 @@ class PlaneBatch:
     def has_myocardium(self) -> Tensor:
         return self.areas[..., 1] > 0
 
-    @property
-    def view_has_myocardium(self) -> Tensor:
-        """(S, P): false where the labels leave out the myocardium, on a long-axis plane or on the whole stack."""
-        return self.has_myocardium | (self.short_axis & (self.has_myocardium & self.short_axis).any(1, keepdim=True))
+    @cached_property
+    def pool_only(self) -> Tensor:
+        """(S, frames, P): where the labels leave out the myocardium, on a long-axis plane or on the whole stack."""
+        drawn, slices = self.frame_areas[..., 1].mT > 0, self.short_axis[:, None]
+        return ~(drawn | (slices & (drawn & slices).any(-1, keepdim=True)))
 
     @cached_property
     def crossing(self) -> Tensor:

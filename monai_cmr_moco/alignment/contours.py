@@ -105,7 +105,10 @@ def find_contours(batch: PlaneBatch, count: int = 128) -> Contours:
 
     usable = (radii > RAYS.smallest_radius_mm) & (radii < reach[..., None, :])
     thickness = radii[..., EPICARDIUM, :] - radii[..., ENDOCARDIUM, :]
-    openings = (thickness < RAYS.thinnest_wall_mm) & usable[..., ENDOCARDIUM, :] & batch.long_axis[:, None, :, None]
+    # Labels of the blood pool alone still have an endocardium, but do not show where it opens.
+    pool_only = batch.pool_only[..., None]
+    views = batch.long_axis[:, None, :, None] & ~pool_only
+    openings = (thickness < RAYS.thinnest_wall_mm) & usable[..., ENDOCARDIUM, :] & views
     long_axis = _long_axis(batch, openings.sum(1)[..., None] * rays)
     to_base = openings & ((rays @ long_axis[:, None, :, None])[:, None, ..., 0] > 0.5)
     heights = centroids @ long_axis[:, None, :, None]
@@ -113,15 +116,13 @@ def find_contours(batch: PlaneBatch, count: int = 128) -> Contours:
 
     # Myocardium with no blood pool inside it is the apex, or else a sliver of the base's rim.
     covered = (thickness > RAYS.thinnest_wall_mm) & ((radii[..., ENDOCARDIUM, :] > RAYS.smallest_radius_mm) | ~basal)
-    # Labels of the blood pool alone still have an endocardium.
-    pool_only = ~batch.view_has_myocardium[:, None, :, None]
     return Contours(
         centroids=centroids,
         points=torch.addcmul(
             centroids[..., None, None, :], radii.double()[..., None], (rays * scale)[:, None, :, None]
         ),
         on_myocardium=torch.stack([covered | pool_only, ~_cut_ends(thickness, covered)], -2) & usable,
-        on_valve=torch.stack([torch.zeros_like(to_base), to_base & ~pool_only], -2),
+        on_valve=torch.stack([torch.zeros_like(to_base), to_base], -2),
         long_axis=long_axis,
     )
 

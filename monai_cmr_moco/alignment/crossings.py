@@ -21,11 +21,13 @@ class Crossings:
         gaps: How far in mm the first plane's border lies outside the second's.
         found: Whether the first plane's border meets the line there.
         sines: Of the angle at which it does. Near 0 it only grazes the line, and the gap is ill-defined.
+        half_chords: Half the distance in mm between the two ends, without the last axis.
     """
 
     gaps: Tensor
     found: Tensor
     sines: Tensor
+    half_chords: Tensor
 
     @property
     def matched(self) -> Tensor:
@@ -72,4 +74,4 @@ def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Cro
     outwards = place * place.new_tensor([-1, 1])
     across = drop.abs() / directions.norm(dim=-1)[:, None, ..., None, None]
     sines = (across / across.hypot(places[..., :2] - places[..., 2:])).nan_to_num(0)
-    return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found, sines)
+    return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found, sines, outwards.mean(-1))

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 import torch
+from torch import Tensor
 
 from monai_cmr_moco.alignment import iterative, joint
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.alignment.contours import find_contours
+from monai_cmr_moco.alignment.contours import Contours, find_contours
 from monai_cmr_moco.alignment.refusals import refuse_labels, refuse_sections
 from monai_cmr_moco.alignment.review import review
 from monai_cmr_moco.alignment.screening import mislabelled_slices
@@ -94,6 +95,14 @@ def _align_batch(
     return [refusal or next(outcomes) for refusal in refusals]
 
 
+def _joint(batch: PlaneBatch, contours: Contours, in_plane_only: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    placeable = torch.where(batch.stack_alone[:, None], batch.short_axis, batch.crossing.any(-1))
+    has_ventricle = batch.has_ventricle & ~mislabelled_slices(batch, contours.of_planes(placeable))
+    used = has_ventricle & placeable
+    shifts, covariances, aligned = joint.solve(batch, contours.of_planes(used), used, in_plane_only)
+    return has_ventricle & (aligned | ~used), aligned, shifts, covariances
+
+
 def _corrections(
     studies: Sequence[Sequence[Section]], batch: PlaneBatch, method: str, in_plane_only: bool
 ) -> Iterator[Correction]:
@@ -101,9 +110,7 @@ def _corrections(
     with torch.inference_mode():
         contours = find_contours(batch).thinned(_CONTOUR_POINTS)
         if method == "joint":
-            has_ventricle = batch.has_ventricle & ~mislabelled_slices(batch, contours)
-            aligned = has_ventricle & torch.where(batch.stack_alone[:, None], batch.short_axis, batch.crossing.any(-1))
-            shifts, covariances = joint.solve(batch, contours.of_planes(aligned), aligned, in_plane_only)
+            has_ventricle, aligned, shifts, covariances = _joint(batch, contours, in_plane_only)
         else:
             has_ventricle, aligned, covariances = batch.has_ventricle, batch.crossing.any(-1), None
             register = iterative.register_labels if method == "ssd" else iterative.register_images

@@ -19,6 +19,7 @@ from monai_cmr_moco.alignment.algebra import (
     principal_axis,
 )
 from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import Contours
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,19 @@ class BreathingModel:
     scatter: float = 0.4  # motion in any other direction, as a share of that in the usual one
     direction_weight: float = 6.0  # how many planes' worth of evidence the usual direction counts for
     first_depth_mm: float = 8.0  # generous, so that the first steps follow the contours
-    least_depth_mm: float = 0.3  # what a still study is drawn toward
+    usual_depth_mm: float = 2.5  # what the depth is drawn toward
     depth_weight: float = 2.0  # how many planes' worth of evidence that counts for
+    still_depth_mm: float = 0.12  # of a subject who holds the same breath every time
+    still_log_odds: float = 0.0
     # Each way to scan a stack: slices per breath-hold, the first slice's place in its hold, and the log of its odds.
     schedules: tuple[tuple[int, int, float], ...] = (
         (1, 0, 0), (2, 0, -1), (2, 1, -1), (3, 0, -2.5), (3, 1, -2.5), (3, 2, -2.5)
     )  # fmt: skip
     correlation_within_hold: float = 0.997
     odd_breath: float = 6.0  # a shift beyond this squared distance under the prior says little about the others
-    inflation: float = 1.1  # the prior is learnt from a dozen planes, so what rests on it counts this much again
+    inflation: float = 0.85  # the prior is learnt from a dozen planes, so what rests on it counts this much again
+    drift_per_mm: float = 0.015  # of a stack from base to apex, as the breath-holds grow shallower
+    through_plane_mm: float = 0.7  # the least motion through its planes that is allowed for
 
 
 BREATHING: Final = BreathingModel()
@@ -73,11 +78,21 @@ class Posterior:
         return (self.weights * (self.covariances + BREATHING.inflation * from_prior + spread @ spread.mT)).sum(1)
 
 
+def unseen_motion(batch: PlaneBatch, contours: Contours, anchors: Tensor) -> Tensor:
+    """The covariances (S, P, 3, 3) of what a stack alone cannot show, however still it looks."""
+    axis = contours.long_axis[:, None, :, None]
+    heights = batch.centres @ contours.long_axis[..., None]
+    drift = BREATHING.drift_per_mm * (heights - masked_mean(heights, anchors))[..., None]
+    covariances = drift.square() * identity_like(axis, 3) + BREATHING.through_plane_mm**2 * axis * axis.mT
+    return covariances * batch.stack_alone.view(-1, 1, 1, 1)
+
+
 class BreathingPrior:
     """A Gaussian prior on the shifts of the ``used`` (S, P) planes, under each of the H schedules."""
 
     def __init__(self, batch: PlaneBatch, used: Tensor, long_axis: Tensor) -> None:
-        sizes, places, self._log_odds = long_axis.new_tensor(BREATHING.schedules).T
+        sizes, places, self._log_odds = long_axis.new_tensor([*BREATHING.schedules, (1, 0, BREATHING.still_log_odds)]).T
+        self._still = torch.arange(len(sizes), device=sizes.device).view(-1, 1, 1) == len(BREATHING.schedules)
         levels = batch.origins @ long_axis[..., None]
         ranks = ((levels > levels.mT) & batch.short_axis[:, None]).sum(-1)
         holds = ((ranks[:, None] + places[:, None]) / sizes[:, None]).floor()
@@ -89,8 +104,13 @@ class BreathingPrior:
         self._used = used.double()[:, None, :, None]
 
         direction = normalize(long_axis.new_tensor(BREATHING.direction), dim=0)
-        self._usual_shape = torch.outer(direction, direction) + BREATHING.scatter**2 * identity_like(direction, 3)
-        self._shape = self._usual_shape.expand(len(used), 1, 3, 3)
+        # A heart lies oblique in the chest, so a stack along a world axis is in its own axes, and up is unknown.
+        unoriented = long_axis.abs().amax(1).view(-1, 1, 1, 1) > 1 - 1e-9
+        identity = identity_like(direction, 3)
+        self._usual_shape = (
+            torch.where(unoriented, identity / 3, direction.outer(direction)) + BREATHING.scatter**2 * identity
+        )
+        self._shape = self._usual_shape
         self._sizes = torch.ones_like(self._used)
         self._variance = long_axis.new_full((len(used), 1, 1, 1), BREATHING.first_depth_mm**2)
 
@@ -99,7 +119,8 @@ class BreathingPrior:
 
         Without ``all_schedules``, every slice is taken to have a breath-hold of its own.
         """
-        count = len(BREATHING.schedules) if all_schedules else 1
+        count = len(self._still) if all_schedules else 1
+        self._variance = torch.where(self._still[:count], BREATHING.still_depth_mm**2, self._variance)
         per_hold, log_volume = inverse_and_log_determinant(self._variance * self._shape)
         priors = kronecker(self._between_planes(count), per_hold)
         covariances, log_sharpness = inverse_and_log_determinant(priors + precision[:, None])
@@ -118,7 +139,7 @@ class BreathingPrior:
         # MacKay's update: unlike expectation-maximisation, it reaches a still study's small depth in a few steps.
         determined = means.shape[2] - (posterior.covariances * priors).sum((2, 3), keepdim=True)
         seen = self._variance * (means.mT @ priors @ means)
-        self._variance = (seen + BREATHING.depth_weight * BREATHING.least_depth_mm**2) / (
+        self._variance = (seen + BREATHING.depth_weight * BREATHING.usual_depth_mm**2) / (
             determined + BREATHING.depth_weight
         )
         self._shape = self._likelier_shape(posterior)
@@ -143,4 +164,4 @@ class BreathingPrior:
             scatter / size.clamp(min=1e-12) * self._used.sum(2, keepdim=True)
             + BREATHING.direction_weight * self._usual_shape
         )
-        return shape * self._usual_shape.trace() / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]
+        return shape * (1 + 3 * BREATHING.scatter**2) / shape.diagonal(dim1=2, dim2=3).sum(-1)[..., None, None]

@@ -23,12 +23,12 @@ class NoiseModel:
     correlation_mm: float = 4.0  # along the contour
     common_share: float = 0.2  # of the variance, common to a whole contour
     own_share: float = 0.25  # of the variance, each point's own
-    rounding_pixels: float = 0.15  # the error from rounding to pixels
+    rounding_pixels: float = 0.2  # the error from rounding to pixels
     finest_pixel_mm: float = 1.6  # finer labels have usually been resampled, and keep their first pixels' steps
     rounding_mm: float = 0.35  # the level that rounding alone gives
     least_mm: float = 0.15  # allowed for beyond that
     per_gap: float = 1.08  # the level for each mm of mean gap
-    usual_mm: float = 1.0  # the level where there are only a few gaps to tell
+    usual_mm: float = 1.4  # the level where there are only a few gaps to tell
     few_gaps: int = 7
     sound_medians: float = 2.5  # gaps count up to this many times their median, so that faults do not raise the level
     usual_worst_view: float = 1.1  # the mean gap of a sound study's worst view, as a multiple of the level
@@ -53,11 +53,12 @@ def noise_level(batch: PlaneBatch, crossings: Crossings) -> Tensor:
     gaps = gaps.mT.flatten(0, 1).flatten(1, 3)
     # Real labels draw a wall a little wider in one kind of view than in the other. That moves no plane.
     gaps = (gaps - nan_median(gaps, 1, keepdim=True)).abs().flatten(1)
-    typical = torch.minimum(gaps, NOISE.sound_medians * nan_median(gaps, 1, keepdim=True)).nanmean(1)
+    typical = torch.minimum(gaps, NOISE.sound_medians * nan_median(gaps, 1, keepdim=True)).nanmean(1).nan_to_num(0)
     # The fewer the gaps, the more of them the shifts have closed.
     count = gaps.isfinite().sum(1, dtype=gaps.dtype)
-    level = (NOISE.per_gap * typical * (1 + NOISE.few_gaps / count)).clamp(min=NOISE.rounding_mm)
-    return torch.where(count > NOISE.few_gaps, level, NOISE.usual_mm).view(len(batch.labels), -1, 1, 1, 1)
+    level = (NOISE.per_gap * typical * (1 + NOISE.few_gaps / count.clamp(min=1))).clamp(min=NOISE.rounding_mm)
+    usual = NOISE.usual_mm * batch.scale.repeat_interleave(crossings.gaps.shape[1])
+    return torch.where(count > NOISE.few_gaps, level, usual).view(len(batch.labels), -1, 1, 1, 1)
 
 
 def covariance_inflation(batch: PlaneBatch, crossings: Crossings, level: Tensor) -> Tensor:
@@ -78,11 +79,10 @@ class LabelNoise:
         self._contours = contours
         spokes = contours.spokes
         self._used = (contours.on_myocardium | contours.on_valve).double()
-        self._selection = torch.diag_embed(self._used)
         alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
         self._together = self._used[..., None] * self._used[..., None, :] * alike
         squares = spokes.square().sum(-1, keepdim=True)
-        apart = squares + squares.mT - 2 * spokes @ spokes.mT
+        apart = (squares + squares.mT - 2 * spokes @ spokes.mT) / batch.scale.view(-1, 1, 1, 1, 1, 1).square()
         self._nearby = (apart / (-2 * NOISE.correlation_mm**2)).clamp(min=-40).exp() * (1 - NOISE.common_share)
         stretches = (apart / (-2 * NOISE.stretch_mm**2)).exp() * self._together
         self._stretches = stretches / stretches.sum(-1, keepdim=True).clamp(min=1e-9)
@@ -94,10 +94,13 @@ class LabelNoise:
         self._is_open = contours.is_open.view(-1, 1, 1, 1, 1)
         self._views = batch.long_axis & contours.on_myocardium[:, :, :, ENDOCARDIUM].any(-1).any(1)
 
-    def whitening(self, level: Tensor, distances: Tensor | None, rotation: Tensor, shifts: Tensor) -> Tensor:
+    def whitening(
+        self, planes: Tensor, level: Tensor, distances: Tensor | None, rotation: Tensor, shifts: Tensor
+    ) -> Tensor:
         """(S, frames, P, 2, K, K), which makes the errors independent with unit variance, and drops unused points.
 
         Args:
+            planes: (S, P), those that count.
             level: From ``noise_level``.
             distances: (S, frames, P, 2, K), from the last fit, if there was one.
             rotation: (S, frames, P, 2, K, 3), as for ``SurfaceFit``.
@@ -119,7 +122,8 @@ class LabelNoise:
         whole = torch.cat([NOISE.own_rotation * rotation, common], -1)
         covariance = (whole @ whole.mT).addcmul_(sizes @ sizes.mT, self._nearby).mul_(self._together)
         covariance.diagonal(dim1=-2, dim2=-1).add_(own)
-        return torch.linalg.solve_triangular(cholesky(covariance), self._selection, upper=False)
+        selection = torch.diag_embed(self._used * planes[:, None, :, None, None])
+        return torch.linalg.solve_triangular(cholesky(covariance), selection, upper=False)
 
     def _at_base(self, shifts: Tensor) -> Tensor:
         """From 0 to 1, (S, frames, P, 2, K): 1 on the valves and beyond where the long-axis views' walls end."""

@@ -4,28 +4,34 @@ Each border is a radius in every direction from the centre, a Gaussian process w
 that it is smooth, so a bent, thick or bulging ventricle is as welcome as a normal one.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cache
+from math import inf, pi, sqrt
 from typing import Final
 
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, perpendiculars
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, masked_mean, perpendiculars
+from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 
-Features = tuple[tuple[float, float], ...]
+Features = tuple[tuple[float, ...], ...]
 VALVE_TERMS: Final = 4
 
 
 @dataclass(frozen=True)
 class SurfacePrior:
-    """How smooth a ventricle is. Features are pairs of a standard deviation in mm and an angular scale in radians."""
+    """How smooth a ventricle is.
+
+    A feature is a standard deviation in mm, an angular scale in radians, and optionally another from base to apex.
+    """
 
     elongation: float = 1.5  # the long axis is shortened by this much, so that directions spread evenly over the wall
-    mid_wall: Features = ((40.0, math.inf), (7.0, 1.0), (2.0, 0.5), (2.5, 0.35), (0.5, 0.15))
-    thickness: Features = ((10.0, math.inf), (2.0, 0.8), (1.5, 0.3), (1.5, 0.15))
+    cavity_width: float = 0.6  # as a share of the epicardium's, in diastole
+    most_widening: float = 2.5  # of a narrower one
+    mid_wall: Features = ((40, inf), (4.5, 1), (2, 0.5), (2.5, 0.35), (0.5, 0.15))
+    thickness: Features = ((10, inf), (2, 0.8), (1.5, 0.3), (1.5, 0.15))
     valve_height_mm: float = 100.0  # free, in effect
     valve_tilt: float = 0.3  # as a slope
     normal_stiffness: float = 5.0  # normals come from a stiffer fit, or planes slide to match wrinkles that are noise
@@ -51,14 +57,18 @@ class Basis:
 def basis_of(count: int, device: torch.device, prior: SurfacePrior = SURFACE) -> Basis:
     """The basis with ``count`` bumps for each border. Its third axis points to the base."""
     index = torch.arange(count, dtype=torch.float64, device=device)
-    height, azimuth = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
+    height, azimuth = 1 - (2 * index + 1) / count, index * pi * (3 - sqrt(5))
     ring = (1 - height.square()).sqrt()
     nodes = torch.stack([ring * azimuth.cos(), ring * azimuth.sin(), height], -1)
-    apart, sharpness = nodes @ nodes.T - 1, count / (4 * math.pi)
+    apart, sharpness = nodes @ nodes.T - 1, count / (4 * pi)
+    along = (height.acos()[:, None] - height.acos()).square() / -2
+
+    def kernel(size: float, scale: float, polar_scale: float = inf) -> Tensor:
+        return size**2 * (apart / scale**2 + along / polar_scale**2).exp()
 
     def covariance(features: Features, signs: list[float]) -> Tensor:
-        kernel = torch.stack([size**2 * (apart / scale**2).exp() for size, scale in features]).sum(0)
-        return torch.kron(torch.outer(*[apart.new_tensor(signs)] * 2), kernel)
+        kernels = [kernel(*feature) for feature in features]
+        return torch.kron(torch.outer(*[apart.new_tensor(signs)] * 2), torch.stack(kernels).sum(0))
 
     radii = covariance(prior.mid_wall, [1, 1]) + covariance(prior.thickness, [-0.5, 0.5])
     bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
@@ -102,9 +112,18 @@ class Linearised:
         return self.offsets + (moved - self.terms @ coefficients[..., None])[..., 0]
 
 
-def heart_frame(long_axis: Tensor, scale: Tensor) -> Tensor:
-    """(S, 3, 3), which turns world vectors into those of a round ventricle of an adult's width with its base up."""
-    return torch.cat([perpendiculars(long_axis), long_axis[:, None] / SURFACE.elongation], 1) / scale[:, None, None]
+def heart_frame(batch: PlaneBatch, contours: Contours) -> Tensor:
+    """(S, frames, 1, 2, 3, 3), which takes each border from the world to a round one of an adult's size, base up.
+
+    A contracted or hypertrophic cavity is a narrow tube, and is widened the more.
+    """
+    closed = contours.on_myocardium.all(-1).all(-1) & batch.short_axis[:, None]
+    inner, outer = masked_mean(contours.spokes.norm(dim=-1).mean(-1), closed).unbind(-1)
+    widening = (SURFACE.cavity_width * outer / inner.clamp(min=1)).clamp(1, SURFACE.most_widening)
+    across = torch.stack([widening, torch.ones_like(widening)], -1)[..., None, None]
+    axes = torch.cat([perpendiculars(contours.long_axis), contours.long_axis[:, None] / SURFACE.elongation], 1)
+    stretch = torch.cat([across, across, torch.ones_like(across)], -2)
+    return stretch * (axes / batch.scale[:, None, None])[:, None, None, None]
 
 
 def linearise(
@@ -113,7 +132,7 @@ def linearise(
     """Linearise about ``shifts`` (S, P, 3), with the normals of a ``guess``, or else those of an ellipsoid."""
     axis = contours.long_axis[:, None, None, None, None]
     points = contours.points + (shifts - centre)[:, None, :, None, None]
-    spokes = (points.flatten(1, 4) @ frame.mT).view_as(points)
+    spokes = points @ frame.mT
     radii = _dot(spokes, spokes).clamp(min=1e-6).sqrt()
     directions = spokes / radii
     bumps = basis.at(directions)
@@ -125,7 +144,7 @@ def linearise(
         slopes = moments[..., :3] / moments[..., 3:].clamp(min=5)
         gradients = directions - slopes + directions * _dot(slopes, directions)
         valve_normals = axis - SURFACE.valve_tilt * guess.valve[..., None, 1:]
-    gradients = (gradients.flatten(1, 4) @ frame).view_as(points)
+    gradients = gradients @ frame
     per_mm = _dot(gradients, gradients).clamp(min=1e-6).rsqrt()
 
     on_valve = contours.on_valve[..., None]
