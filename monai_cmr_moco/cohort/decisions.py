@@ -50,7 +50,7 @@ def load_decisions(output: Path, results: Mapping[str, str]) -> dict[str, Decisi
     ledger = output / STATE_FOLDER / "decisions.json"
     seen = {study: Decision(**row) for study, row in json.loads(ledger.read_bytes()).items()} if ledger.exists() else {}
     decisions = dict.fromkeys(seen, _WITHDRAWN)
-    if (output / DECISIONS).exists():
+    if (output / DECISIONS).exists() and (output / DECISIONS).stat().st_size:
         for study, decision in read_decisions(output / DECISIONS, StudyNames(results)).items():
             decisions[study] = replace(decision, result=_judged_result(decision, seen.get(study), results[study]))
     if decisions != seen:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from unicodedata import normalize
 
 
 class StudyNames:
@@ -28,5 +29,5 @@ class StudyNames:
 
 
 def _loose(name: str) -> str:
-    name = name.strip().removeprefix("'").casefold()
+    name = normalize("NFKC", name).strip().removeprefix("'").casefold()
     return name.lstrip("0") if name.isdecimal() else name

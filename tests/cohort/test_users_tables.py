@@ -59,7 +59,11 @@ def test_a_typed_decision_goes_stale_with_its_result_until_it_is_changed(studies
 
 def test_a_decision_from_the_page_holds_for_the_result_that_it_names(out):
     ids = column(out, "result")
-    rows = [["study", "decision", "note", "result"], ["007", "accept", "", ids[0]], ["=Zoë", "accept", "", ids[0]]]
+    rows = [
+        ["study", "decision", "note", "result"],
+        ["007", "accept", "", ids[0]],
+        ["=Zoe\u0308", "accept", "", ids[0]],
+    ]
     save(out / "decisions.csv", rows)
     assert column(out, "decision") == ["accept", "stale accept"]
 
