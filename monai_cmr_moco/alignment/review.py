@@ -76,15 +76,24 @@ def _lost_stack(study: Evidence) -> Tensor:
     return lost & (lost.sum(1, keepdim=True) > LIMITS.lost_share * expected.sum(1, keepdim=True).double())
 
 
-def _labels_at_odds(study: Evidence) -> Tensor:
-    """A label within the ventricle that the aligner set aside, or that is pinched between its two neighbours'."""
-    set_aside = study.batch.has_ventricle & ~study.aligned
+def _set_aside(study: Evidence) -> Tensor:
+    """Above the base, the aligner rightly rejects the aortic root; and anywhere outside, a blob without myocardium."""
+    batch = study.batch
+    apical = study.levels < masked_mean(study.levels[..., None], study.slices)[..., 0]
+    suspect = _through_ventricle(study) | (batch.short_axis & apical & batch.has_myocardium)
+    return suspect & batch.has_ventricle & ~study.aligned
+
+
+def _pinched(study: Evidence) -> Tensor:
     radii, rises = study.contours.radii[:, 0], study.levels[:, None] - study.levels[..., None]
-    distances, nearest = torch.stack([rises, -rises]).where(study.slices[:, None], 0).sub(1).reciprocal().max(-1)
-    neighbours = (radii.expand_as(nearest).gather(-1, nearest) * (distances > 0)).amin(0)
-    return _through_ventricle(study) & (
-        set_aside | (study.aligned & (radii < LIMITS.least_beside_neighbours * neighbours))
-    )
+    distances = torch.stack([rises, -rises])
+    distances, nearest = distances.where(study.slices[:, None] & (distances > 1), torch.inf).min(-1)
+    neighbours = (radii.expand_as(nearest).gather(-1, nearest) * distances.isfinite()).amin(0)
+    return study.batch.short_axis & study.aligned & (radii < LIMITS.least_beside_neighbours * neighbours)
+
+
+def _at_odds(study: Evidence) -> Tensor:
+    return _set_aside(study) | _pinched(study)
 
 
 def _far_out(study: Evidence) -> Tensor:
@@ -201,7 +210,7 @@ RULES: Final = (
     Rule("review", "no_crossing", "a plane crosses no other at the ventricle", _no_crossing),
     Rule("review", "view_lost", "no usable ventricle was found in a long-axis view", _lost_views, ("no_crossing",)),
     Rule("review", "stack_lost", "no ventricle was found in much of the stack where there should be one", _lost_stack),
-    Rule("review", "label_at_odds", "a label does not fit the ventricle that the other planes show", _labels_at_odds),
+    Rule("review", "label_at_odds", "a label does not fit the other planes' ventricle", _at_odds, ("no_crossing",)),
     Rule("review", "closed_gap", "the stack had to be opened up, so a slice may be missing from it", _parting),
     Rule("review", "stack_reversed", "the stack narrows toward the base, as if its slices were reversed", _reversed),
     Rule("review", "slices_change_order", "slices change order", _passing),

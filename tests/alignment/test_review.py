@@ -130,6 +130,7 @@ FAULTS = {
     ),
     "one slice is blank": ("slice_lost", (4,), lambda: Case(blank(4)), {}),
     "a slice is set aside": ("label_at_odds", (4,), lambda: Case(set_aside=(4,)), {}),
+    "a cap beyond the apex is set aside": ("label_at_odds", (9,), lambda: Case(set_aside=(9,)), {}),
     "a slice is pinched": ("label_at_odds", (3,), lambda: Case(resized(0.7, 3)[:10]), {"least_beside_neighbours": 0.6}),
     "a view crosses nothing": ("no_crossing", (FOUR,), lambda: Case(moved(300 * normal(still()[FOUR]), FOUR)), {}),
     "the stack opens": ("closed_gap", (4, 5), reopened, {"parting_share": 1.1, "parting_errors": 20}),
@@ -259,6 +260,7 @@ SOUND = {
     "one breath of a still study": (lambda: Case(loosened(0.7), {FOUR: 5 * AXIS}), {"least_breath_mm": 0.1}),
     "a stack that deep breaths opened": (lambda: reopened(breath_mm=9), {}),
     "one blank slice": (lambda: Case(blank(4)), {}),
+    "a ring at the valves is set aside": (lambda: Case(set_aside=(1,)), {}),
     "blank end slices": (lambda: Case(blank(1, 9)), {}),
     "an outer plane of a long-axis stack": (
         lambda: Case(still() + moved(45 * normal(still()[FOUR]), FOUR, sections=blank(FOUR))[FOUR:]),
@@ -333,7 +335,7 @@ def closed_gap(seed):
 @pytest.mark.parametrize(
     ("failure", "codes"),
     [
-        (view_of_another_subject, {"views_disagree", "different_phases"}),
+        (view_of_another_subject, {"views_disagree", "different_phases", "view_lost"}),
         (wrong_chamber, {"views_disagree", "view_off_axis", "view_lost"}),
         (views_at_end_systole, {"different_phases", "view_off_axis"}),
         (swapped_slices, {"slices_change_order"}),
