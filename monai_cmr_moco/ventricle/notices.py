@@ -42,6 +42,10 @@ def doubts(
     if (jumps > LIMITS.jump + LIMITS.curvature / len(raw) ** 2).any():
         yield Notice("review", "volume_jump", f"the volume curve jumps at frame {np.nanargmax(jumps) + 1}")
 
+    # Users label a few frames or all of them, so a few that are missing were lost.
+    if 0.5 < beat.labelled.mean() < 1:
+        yield Notice("review", "lost_frames", f"no ventricle was found in frame {beat.labelled.argmin()}")
+
     if (variation := measures.get("mass_sd_percent", 0)) > LIMITS.mass_sd_percent:
         yield Notice("review", "mass_varies", f"the myocardial mass varies by {variation:.0f}% over the heartbeat")
 
@@ -67,7 +71,7 @@ def omissions(borders: Borders, measures: Mapping[str, float], beat: Beat, is_wh
         yield Notice("note", "no_contraction", "the frames all show one phase, so there is no ejection fraction")
     elif not borders.shows_valves:
         yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view")
-    if labelled < frame_count:
+    if labelled <= frame_count / 2:
         reason = f"only {labelled} of {frame_count} frames show the ventricle, and the others have no measures"
         yield Notice("note", "unlabelled_frames", reason)
     if not borders.shown[..., EPICARDIUM].any():

@@ -32,6 +32,7 @@ class WallFit:
     rotation: float = 0.02  # of the heart between breath-holds, in radians, which shifts do not correct
     fault_levels: float = 2.5  # a stretch this many noise levels off the surface counts half
     beyond_valve_mm: float = 2.0  # points further beyond the valve plane are of the atrium or the aorta
+    valve_depth_mm: float = 6.0  # how far the leaflets reach into the cavity
 
 
 WALLS: Final = WallFit()
@@ -60,7 +61,10 @@ def fit_walls(borders: Borders, valve: Valve, beat: Beat) -> Walls:
     """Iteratively reweighted least squares, in which a stretch of contour that the others contradict fades out."""
     ellipsoids = Ellipsoids.around(borders, valve, beat)
     scale = ellipsoids.scale
-    used = borders.on_wall & (valve.above(borders.points) < WALLS.beyond_valve_mm * scale)
+    # Without myocardium, a long-axis view's outline runs along the valves too.
+    pool_only = ~borders.shown[..., EPICARDIUM] & ~borders.short_axis
+    limits = np.where(pool_only, -WALLS.valve_depth_mm, WALLS.beyond_valve_mm)[..., None, None] * scale
+    used = borders.on_wall & (valve.above(borders.points) < limits)
     points = np.concatenate([borders.points, np.broadcast_to(ellipsoids.tips, borders.points[:, :1].shape)], axis=1)
     spacings = np.linalg.norm(points - np.roll(points, 1, axis=3), axis=-1)
     shares = (spacings / (WALLS.correlation_mm * scale)).clip(max=1)

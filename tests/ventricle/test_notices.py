@@ -4,7 +4,7 @@ import torch
 
 from monai_cmr_moco.ventricle import fit_ventricle
 from monai_cmr_moco.ventricle.coverage import stack_spans_ventricle
-from tests.ventricle.phantom import Phantom, beat, codes
+from tests.ventricle.phantom import Phantom, beat, codes, relabelled
 
 
 @pytest.mark.parametrize(("frames", "change"), [(slice(3, 4), 0.4), (slice(14, 15), -0.4), (slice(3, 9), 0.6)])
@@ -12,6 +12,11 @@ def test_a_jump_in_the_curve_needs_a_review(frames, change):
     contractions = np.array(beat(25))
     contractions[frames] += change
     assert "volume_jump" in codes(fit_ventricle(Phantom(tuple(contractions)).sections()), "review")
+
+
+def test_a_frame_that_is_lost_needs_a_review():
+    sections = relabelled(Phantom(beat(6)).sections(), lambda labels: labels * (torch.arange(6) != 3)[:, None, None])
+    assert codes(fit_ventricle(sections), "review") == {"lost_frames"}
 
 
 @pytest.mark.parametrize("count", [3, 6, 10])
