@@ -110,7 +110,7 @@ def _hinges(batch: PlaneBatch, contours: Contours) -> tuple[Tensor, Tensor]:
     sides = spokes @ torch.linalg.cross(batch.normals, axis)[:, None, ..., None] * spokes.new_tensor([-1, 1])
     walled = contours.on_myocardium[..., ENDOCARDIUM, :, None] & (sides > 0)
     opening = contours.on_valve[..., EPICARDIUM, :, None]
-    pool_only = (batch.long_axis[:, None] & ~contours.on_myocardium[..., EPICARDIUM, :].any(-1))[..., None, None]
+    pool_only = (batch.long_axis[:, None] & batch.pool_only)[..., None, None]
     corners = torch.where(pool_only, heights + sides / 2, sides.masked_fill(~opening, -torch.inf))
     tips = torch.where(pool_only, corners, heights.masked_fill(~walled, -torch.inf))
     ends = [

@@ -6,13 +6,14 @@ heartbeat, so what is left changes little between frames and can be shared by th
 """
 
 from dataclasses import dataclass
+from math import inf
 from typing import Final
 
 import numpy as np
 import torch
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
-from monai_cmr_moco.alignment.joint.surface import VALVE_TERMS, Basis, basis_of
+from monai_cmr_moco.alignment.joint.surface import VALVE_TERMS, Basis, SurfacePrior, basis_of
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.ventricle.borders import Borders
 from monai_cmr_moco.ventricle.ellipsoids import Ellipsoids
@@ -36,6 +37,11 @@ class WallFit:
 
 
 WALLS: Final = WallFit()
+# A ventricle's outline changes faster from base to apex than around the axis.
+_DEVIATIONS: Final = SurfacePrior(
+    mid_wall=((5, inf), (4, 0.8), (1, 0.4), (0.3, 0.1), (2, inf, 0.3), (2.5, 0.6, 0.25), (0.7, 0.6, 0.1)),
+    thickness=((5, inf), (2, 0.8), (1.2, 0.3), (0.3, 0.1), (1.5, 0.6, 0.2)),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ def fit_walls(borders: Borders, valve: Valve, beat: Beat) -> Walls:
 
 
 def _basis() -> Basis:
-    return basis_of(WALLS.nodes, torch.device("cpu"))
+    return basis_of(WALLS.nodes, torch.device("cpu"), _DEVIATIONS)
 
 
 def _bumps(directions: Floats) -> Floats:
