@@ -33,6 +33,7 @@ class Yardsticks:
     in_plane_allowance: float = 1.5  # shifts that are held in plane leave gaps this much wider
     narrow_share: float = 0.45  # of the largest slice's labels; a slice with less cuts the apex or the base's rim
     small_cavity_mm2: float = 220.0  # such a slice of an adult, with less cavity, holds about 1% of the volume
+    outer_share: float = 0.45  # of the radius; further out, a plane of a long-axis stack skims the wall
     least_breath_mm: float = 2.0  # even a still study's breath-holds may differ by this
 
 
@@ -62,26 +63,34 @@ class Evidence:
         return self.scale.maximum(pixels) * (YARDSTICKS.in_plane_allowance if self.in_plane_only else 1)
 
     @cached_property
-    def narrow(self) -> Tensor:
-        """Whether a slice cuts only an end of the ventricle, where partial volume blurs its borders."""
+    def outer(self) -> Tensor:
+        """Whether a long-axis plane lies off the axis, beside a parallel one that is nearer to it."""
+        nearer = self.aligned[:, None] & ~self.batch.oblique & (self.off_axis[:, None] < self.off_axis[..., None])
+        return self.batch.long_axis & nearer.any(-1) & (self.off_axis > YARDSTICKS.outer_share)
+
+    @cached_property
+    def at_edge(self) -> Tensor:
+        """Whether a plane cuts only an end or a side of the ventricle, where partial volume blurs its borders."""
         areas = self.batch.areas.sum(-1) * self.batch.short_axis
-        return self.batch.short_axis & (areas < YARDSTICKS.narrow_share * areas.amax(1, keepdim=True))
+        narrow = areas < YARDSTICKS.narrow_share * areas.amax(1, keepdim=True)
+        return narrow.where(self.batch.short_axis, self.outer)
 
     @cached_property
     def substantial(self) -> Tensor:
-        """Whether a plane shows enough of the ventricle for its position to matter to the study."""
+        """Whether an aligned plane shows enough of the ventricle for its position to matter to the study."""
         small = self.batch.areas[..., 0] < YARDSTICKS.small_cavity_mm2 * self.scale.square()
-        return self.batch.has_cavity & ~(self.narrow & small)
+        small |= self.levels + self.rises < self.apex  # fat around the apex can pass for blood
+        return self.views.where(self.batch.long_axis, self.aligned & self.batch.has_cavity & ~(self.at_edge & small))
 
     @cached_property
     def slices(self) -> Tensor:
-        """The substantial slices that were aligned."""
-        return self.batch.short_axis & self.aligned & self.substantial
+        """The substantial slices."""
+        return self.batch.short_axis & self.substantial
 
     @cached_property
     def views(self) -> Tensor:
-        """The long-axis planes that were aligned."""
-        return self.batch.long_axis & self.aligned & self.substantial
+        """The long-axis planes that were aligned, but for the outer ones."""
+        return self.batch.long_axis & self.aligned & self.batch.has_cavity & ~self.outer
 
     @cached_property
     def rings(self) -> Tensor:
@@ -147,7 +156,9 @@ class Evidence:
     @cached_property
     def valves(self) -> Tensor:
         """The height of each view's valves, or NaN."""
-        return self.heights.where(self.contours.on_valve, torch.nan).nanmean((1, 3, 4))
+        return self.heights.where(self.contours.on_valve & self.views[:, None, :, None, None], torch.nan).nanmean(
+            (1, 3, 4)
+        )
 
     @cached_property
     def apex(self) -> Tensor:

@@ -50,10 +50,7 @@ def _stack_only(study: Evidence) -> Tensor:
 
 
 def _lost_views(study: Evidence) -> Tensor:
-    """Of parallel long-axis planes, the outer ones may miss the ventricle."""
-    batch = study.batch
-    beside_another = (~batch.oblique & study.views[:, None]).any(-1) & ~(study.off_axis < LIMITS.view_off_axis)
-    return batch.long_axis & ~study.views & ~beside_another
+    return study.batch.long_axis & ~study.views & ~study.outer
 
 
 def _through_ventricle(study: Evidence) -> Tensor:
@@ -77,10 +74,12 @@ def _lost_stack(study: Evidence) -> Tensor:
 
 
 def _set_aside(study: Evidence) -> Tensor:
-    """Above the base, the aligner rightly rejects the aortic root; and anywhere outside, a blob without myocardium."""
+    """Outside the ventricle, only myocardium that the views contradict counts: not the aortic root, nor a bare blob."""
     batch = study.batch
     apical = study.levels < masked_mean(study.levels[..., None], study.slices)[..., 0]
-    suspect = _through_ventricle(study) | (batch.short_axis & apical & batch.has_myocardium)
+    suspect = _through_ventricle(study) | (
+        batch.short_axis & apical & batch.has_myocardium & ~batch.stack_alone[:, None]
+    )
     return suspect & batch.has_ventricle & ~study.aligned
 
 
@@ -111,7 +110,7 @@ def _different_phases(study: Evidence) -> Tensor:
     """Contours apart, with a thicker wall around a smaller cavity on one side."""
     cavity = nan_median(study.gaps[..., ENDOCARDIUM], -1)
     wall = nan_median(study.gaps[..., EPICARDIUM] - study.gaps[..., ENDOCARDIUM], -1)
-    return _contours_apart(study) & ~study.narrow & (-cavity.sign() * wall > LIMITS.thickening_mm)
+    return _contours_apart(study) & ~study.at_edge & (-cavity.sign() * wall > LIMITS.thickening_mm)
 
 
 def _views_disagree(study: Evidence) -> Tensor:
@@ -124,7 +123,7 @@ def _views_disagree(study: Evidence) -> Tensor:
         (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
     )
     unmet = study.views & (met <= LIMITS.least_met * offered.double())
-    return (_contours_apart(study) & ~study.narrow) | valves_apart | unmet
+    return (_contours_apart(study) & ~study.at_edge) | valves_apart | unmet
 
 
 def _off_axis(study: Evidence) -> Tensor:
@@ -145,7 +144,8 @@ def _reversed(study: Evidence) -> Tensor:
 
 def _no_crossing(study: Evidence) -> Tensor:
     batch = study.batch
-    return batch.has_cavity & batch.long_axis.where(batch.stack_alone[:, None], ~batch.crossing.any(-1))
+    alone = batch.long_axis.where(batch.stack_alone[:, None], ~batch.crossing.any(-1))
+    return alone & batch.has_cavity & ~study.outer
 
 
 def _parting(study: Evidence) -> Tensor:
@@ -192,8 +192,8 @@ def _uncertain(study: Evidence) -> Tensor:
     return _imprecise(study) & study.substantial
 
 
-def _poor_end_slices(study: Evidence) -> Tensor:
-    return (_contours_apart(study) & study.narrow) | (_imprecise(study) & study.batch.has_cavity & ~study.substantial)
+def _poor_edge_planes(study: Evidence) -> Tensor:
+    return (_contours_apart(study) & study.at_edge) | (_imprecise(study) & study.batch.has_cavity & ~study.substantial)
 
 
 class Rule(NamedTuple):
@@ -228,7 +228,7 @@ RULES: Final = (
         _unlabelled_slices,
         ("stack_lost",),
     ),
-    Rule("note", "end_slice_poor", "a small slice at an end of the ventricle fits poorly", _poor_end_slices),
+    Rule("note", "edge_plane_poor", "a plane through the ventricle's edge fits poorly", _poor_edge_planes),
     Rule("note", "stack_only", "only the short-axis stack was used", _stack_only),
 )
 _OF_THE_WHOLE_STUDY: Final = ("stack_only",)

@@ -113,7 +113,7 @@ FAULTS = {
         "view_lost",
         (13,),
         lambda: Case(still() + blank(FOUR)[FOUR:]),
-        {"view_off_axis": 0},
+        {},
     ),
     "the apical slices are blank": (
         "stack_lost",
@@ -204,7 +204,7 @@ FAULTS = {
         {"longest_unchecked_mm": 20},
     ),
     "a slice is uncertain": ("position_uncertain", (4,), lambda: Case(errors_mm={4: 2}), {"largest_error_mm": 3}),
-    "a small slice is uncertain": ("end_slice_poor", (8,), lambda: Case(resized(0.65, 8), errors_mm={8: 2}), {}),
+    "a small slice is uncertain": ("edge_plane_poor", (8,), lambda: Case(resized(0.65, 8), errors_mm={8: 2}), {}),
     "there is no view": ("stack_only", (), lambda: Case(still()[:10]), {}),
 }
 
@@ -257,15 +257,21 @@ SOUND = {
     "gaps after shifts in plane": (lambda: Case(loosened(1), in_plane_only=True), {"in_plane_allowance": 1}),
     "a poor apical slice": (lambda: Case(resized(0.75, 8)), {"narrow_share": 0.05}),
     "an uncertain apical slice": (lambda: Case(resized(0.65, 8), errors_mm={8: 2}), {"small_cavity_mm2": 50}),
+    "fat beyond the apex, taken for a cavity": (lambda: Case(relabelled({9: 8}), errors_mm={9: 2}), {}),
     "one breath of a still study": (lambda: Case(loosened(0.7), {FOUR: 5 * AXIS}), {"least_breath_mm": 0.1}),
     "a stack that deep breaths opened": (lambda: reopened(breath_mm=9), {}),
     "one blank slice": (lambda: Case(blank(4)), {}),
     "a ring at the valves is set aside": (lambda: Case(set_aside=(1,)), {}),
     "blank end slices": (lambda: Case(blank(1, 9)), {}),
-    "an outer plane of a long-axis stack": (
-        lambda: Case(still() + moved(45 * normal(still()[FOUR]), FOUR, sections=blank(FOUR))[FOUR:]),
-        {},
+    "a blank outer plane of a long-axis stack": (
+        lambda: Case(still() + blank(FOUR, sections=cut_aside({FOUR: 20}))[FOUR:]),
+        {"outer_share": 2},
     ),
+    "a poor outer plane of a long-axis stack": (
+        lambda: Case(still() + loosened(2, cut_aside({FOUR: 20}))[FOUR:]),
+        {"outer_share": 2},
+    ),
+    "a cap of a stack alone is set aside": (lambda: Case(still()[:10], set_aside=(9,)), {}),
     "a stack alone that goes on into the atria": (
         lambda: Case(moved(-50 * AXIS, *range(5), sections=blank(*range(5)))[:5] + still()[:10]),
         {},
