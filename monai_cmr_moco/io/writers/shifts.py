@@ -136,7 +136,7 @@ def _numbers(row: Mapping[str, str], columns: Sequence[str]) -> Floats:
         if column not in row:
             raise ValueError(f"the column {column} is missing; keep all columns when saving the table")
         try:
-            number = float(row[column].replace(",", "."))
+            number = float(row[column].replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             number = math.nan
         if not abs(number) < 1e6:
