@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final
 
 import torch
 from numpy.typing import NDArray
@@ -10,23 +12,23 @@ from torch.nn.functional import pad
 
 Offset = Sequence[float] | NDArray | Tensor
 
-_LOBES = 4
-# Offsets come through positions in mm, which headers round. One this close to a whole pixel is that whole pixel.
-_WHOLE_PIXEL_TOLERANCE = 1e-3
-_MAX_VOLUME_CHANGE = 0.009
-_VOTE_REACH = 3
-_VOTE_SIGMA = 1.5
+
+@dataclass(frozen=True)
+class _Parameters:
+    lobes: int = 4  # of the windowed sinc
+    whole_pixel: float = 1e-3  # offsets come through rounded positions, and one this near a whole pixel is whole
+    most_area_change: float = 0.009  # as a share of a class's area, which keeps volumes within 1%
+    vote_sigma: float = 1.5  # in pixels: the surroundings that decide which border pixels change class
+    vote_reach: int = 3  # in pixels, twice that
+
+
+_PARAMETERS: Final = _Parameters()
 
 
 def shift_slices(slices: Sequence[Tensor] | Tensor, offsets_pixels: NDArray | Tensor, labels: bool) -> Tensor:
-    """Each of the ``slices`` (Z, ..., X, Y) moved by its own of the offsets (Z, 2)."""
-    pairs = zip(slices, offsets_pixels, strict=True)
-    return torch.stack([shift_pixels(pixels, offset, labels) if offset.any() else pixels for pixels, offset in pairs])
-
-
-def shift_pixels(pixels: Tensor, offset_pixels: Offset, labels: bool) -> Tensor:
-    """``shift_labels`` if the pixels are ``labels``, and otherwise ``shift_image``."""
-    return (shift_labels if labels else shift_image)(pixels, offset_pixels)
+    """Each of the ``slices`` (Z, ..., X, Y) moved by its own of the offsets (Z, 2), as labels or as images."""
+    shift, pairs = shift_labels if labels else shift_image, zip(slices, offsets_pixels, strict=True)
+    return torch.stack([shift(pixels, offset) if offset.any() else pixels for pixels, offset in pairs])
 
 
 def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
@@ -79,7 +81,7 @@ def _split(offset_pixels: Offset) -> tuple[list[int], list[float]]:
     """The nearest whole pixels, and the rest."""
     offsets = [float(offset) for offset in offset_pixels]
     rest = [offset - round(offset) for offset in offsets]
-    return [round(offset) for offset in offsets], [part * (abs(part) > _WHOLE_PIXEL_TOLERANCE) for part in rest]
+    return [round(offset) for offset in offsets], [part * (abs(part) > _PARAMETERS.whole_pixel) for part in rest]
 
 
 def _translate(pixels: Tensor, whole: Sequence[int]) -> Tensor:
@@ -95,10 +97,10 @@ def _translate(pixels: Tensor, whole: Sequence[int]) -> Tensor:
 
 
 def _interpolate(values: Tensor, dim: int, fraction: float) -> Tensor:
-    size = values.shape[dim]
-    distances = torch.arange(-_LOBES, _LOBES + 1, dtype=torch.float64) + fraction
-    weights = distances.sinc() * (distances / _LOBES).sinc() * (distances.abs() < _LOBES)
-    padding = (_LOBES, _LOBES, 0, 0) if dim == -1 else (0, 0, _LOBES, _LOBES)
+    size, lobes = values.shape[dim], _PARAMETERS.lobes
+    distances = torch.arange(-lobes, lobes + 1, dtype=torch.float64) + fraction
+    weights = distances.sinc() * (distances / lobes).sinc() * (distances.abs() < lobes)
+    padding = (lobes, lobes, 0, 0) if dim == -1 else (0, 0, lobes, lobes)
     padded = pad(values.reshape(-1, *values.shape[-2:]), padding, mode="replicate")
     result = padded.new_zeros(len(padded), *values.shape[-2:])
     for tap, weight in enumerate((weights / weights.sum()).tolist()):
@@ -114,11 +116,11 @@ def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt
     image, i, j = places // (height * width), places // width % height, places % width
     outgoing = classes[image, i, j]
 
-    steps = torch.arange(-_VOTE_REACH, _VOTE_REACH + 1, device=classes.device)
+    steps = torch.arange(-_PARAMETERS.vote_reach, _PARAMETERS.vote_reach + 1, device=classes.device)
     di, dj = torch.cartesian_prod(steps, steps).T
     distances = (di.double() + fraction[0]) ** 2 + (dj.double() + fraction[1]) ** 2
-    closeness = torch.exp(-distances / (2 * _VOTE_SIGMA**2))  # in float64, which neither autocast nor TF32 rounds
-    around = _at(classes, image[:, None], i[:, None] + di, j[:, None] + dj)
+    closeness = torch.exp(-distances / (2 * _PARAMETERS.vote_sigma**2))  # float64, which autocast and TF32 spare
+    around = classes[image[:, None], (i[:, None] + di).clamp(0, height - 1), (j[:, None] + dj).clamp(0, width - 1)]
     votes = ((around == incoming[:, None]).double() - (around == outgoing[:, None]).double()) @ closeness
 
     _, border, lengths = ((image * count + outgoing) * count + incoming).unique(return_inverse=True, return_counts=True)
@@ -132,7 +134,7 @@ def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt
     moved = moved.view(classes.shape)
 
     before, after = _areas(classes, count), _areas(moved, count)
-    kept = (((after - before).abs() <= _MAX_VOLUME_CHANGE * before) | exempt).all(1)
+    kept = (((after - before).abs() <= _PARAMETERS.most_area_change * before) | exempt).all(1)
     return torch.where(kept[:, None, None], moved, classes)
 
 
@@ -142,17 +144,14 @@ def _swept_pixels(classes: Tensor, count: int, fraction: Sequence[float]) -> tup
     (u, v), (di, dj) = (abs(part) for part in fraction), (1 if part > 0 else -1 for part in fraction)
     keys, shares = [], []
     for step_i, step_j, share in ((di, 0, u * (1 - v)), (0, dj, (1 - u) * v), (di, dj, u * v)):
-        neighbours = _at(classes, slice(None), rows[:, None] - step_i, columns - step_j).flatten()
+        above, beside = (rows - step_i).clamp(0, len(rows) - 1), (columns - step_j).clamp(0, len(columns) - 1)
+        neighbours = classes.index_select(1, above).index_select(2, beside).flatten()
         places = (neighbours != classes.flatten()).nonzero()[:, 0]
         keys.append(places * count + neighbours[places])
         shares.append(torch.full(places.shape, share, dtype=torch.float64, device=classes.device))
     distinct, inverse = torch.cat(keys).unique(return_inverse=True)
     swept = shares[0].new_zeros(len(distinct)).index_add_(0, inverse, torch.cat(shares))
     return distinct // count, distinct % count, swept
-
-
-def _at(classes: Tensor, image: Tensor | slice, i: Tensor, j: Tensor) -> Tensor:
-    return classes[image, i.clamp(0, classes.shape[1] - 1), j.clamp(0, classes.shape[2] - 1)]
 
 
 def _areas(classes: Tensor, count: int) -> Tensor:

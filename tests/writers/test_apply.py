@@ -1,3 +1,5 @@
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -129,3 +131,8 @@ def test_labels_drawn_on_the_corrected_stack_are_refused(apply, labelled, result
         )
         finished = apply(tmp_path / "drawn.nii")
         assert (finished.code, "was drawn on the corrected stack" in finished.text) == (is_refused, is_refused)
+
+
+def test_uncorrected_labels_beside_the_table_are_no_evidence(cmr_moco, labelled, result, out):
+    shutil.copy(result / "shifts.csv", labelled)
+    assert cmr_moco("apply", labelled / "shifts.csv", labelled / "lv_sa.nii.gz", "-o", out).code == 0

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -10,6 +11,7 @@ from pydicom import uid
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.io.writers import write_cines, write_dicom, write_shifts
+from monai_cmr_moco.selection import read_sections
 from tests.reading import exports
 from tests.reading.test_dicom_pixels import encode
 from tests.writers.conftest import centres_by_itk, names, read_with_shifts
@@ -228,3 +230,14 @@ def test_dcm2niix_reads_each_slice_where_its_header_says(stack_in_one_series, tm
     ]
     stated = stated_positions(stack_in_one_series.iterdir())
     np.testing.assert_allclose(sorted(map(tuple, found)), sorted(stated.tolist()), atol=1e-2)
+
+
+def test_images_that_the_result_holds_give_the_same_files_without_the_source(exported, out):
+    aligned = read_with_shifts(exported())
+    write_cines(aligned, out / "decoded")
+    held = replace(aligned, cines=read_sections(aligned.study, None))
+    for plane in aligned.study.planes:
+        plane.cine.frames[-1].file.path.unlink()
+    write_cines(held, out / "held")
+    for name in names(out / "decoded"):
+        assert (out / "held" / name).read_bytes() == (out / "decoded" / name).read_bytes()

@@ -8,7 +8,7 @@ def apply(
     shifts: Annotated[Path, typer.Argument(help="A shifts.csv that cmr-moco correct wrote.")],
     files: Annotated[
         list[Path],
-        typer.Argument(help="NIfTI, NRRD, MetaImage or DICOM files, or folders of these or of guide points."),
+        typer.Argument(help="NIfTI, NRRD, MetaImage, DICOM or SEG files, or folders of these or of guide points."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the corrected copies.")],
     labels: Annotated[

@@ -36,7 +36,8 @@ def fits_corrected_stack(volume: Volume, planes: Mapping[int, PlaneShift], resul
     """Whether a label file lies clearly nearer to a ``result``'s own labels than it would with its ``planes`` moved."""
     stack = {index: plane for index, plane in planes.items() if plane.view == "sa"}
     for path in (result / name for name in _OWN_LABELS if stack and (result / name).is_file()):
-        if gaps := _centroid_gaps(volume.without_layers(), stack, Volume.open(path)):
+        ours = Volume.open(path)  # which is not corrected if the table was copied beside the inputs
+        if ours.is_corrected and (gaps := _centroid_gaps(volume.without_layers(), stack, ours)):
             heights = np.array([stack[index].index for index in gaps], dtype=float)
             as_is = np.array(list(gaps.values()))
             moved = as_is + [_in_plane(stack[index]) for index in gaps]

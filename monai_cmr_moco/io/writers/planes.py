@@ -9,10 +9,10 @@ from monai_cmr_moco.core.placement import Placement
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volumes import VolumeCine
-from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
+from monai_cmr_moco.io.writers.shifts import PlaneShift
 from monai_cmr_moco.io.writers.stacks import Stack, slice_suffix
 from monai_cmr_moco.io.writers.user_labels import movable_volumes, write_user_guide_points
-from monai_cmr_moco.io.writers.views import write_images, write_sections
+from monai_cmr_moco.io.writers.views import planes_with_pixels, write_images, write_sections
 from monai_cmr_moco.io.writers.volumes import copy_encoding
 
 
@@ -23,7 +23,7 @@ def write_planes(result: Result, folder: Path) -> None:
         suffix = slice_suffix(plane.index, len(result.study.of_view(plane.view)))
         return Stack({0: plane}, Placement.unmoved(geometry.translated(affine, plane.shift)), None, suffix)
 
-    planes = plane_shifts(result)
+    planes = planes_with_pixels(result)
     stacks = [alone(plane, plane.affine) for plane in planes]
     write_images(stacks, folder)
     write_sections(

@@ -14,7 +14,7 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.placement import Placement, is_one_stack, shift_of_grid
 from monai_cmr_moco.core.plane import Cine, Plane
-from monai_cmr_moco.core.resampling import shift_pixels
+from monai_cmr_moco.core.resampling import shift_image, shift_labels
 from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.io.volumes import LabelCine, Volume, VolumeCine
 from monai_cmr_moco.io.writers.image_file import Encoding, ImageHeader, write_image
@@ -89,14 +89,12 @@ class Stack:
     def _moved(self, pixels: NDArray, index: int, labels: bool) -> NDArray:
         if not (offset := self.placement.offsets[index]).any():
             return pixels
-        moved = shift_pixels(torch.from_numpy(np.require(pixels, requirements="W")), offset, labels).numpy()
+        tensor = torch.from_numpy(np.require(pixels, requirements="W"))
+        if labels:
+            return shift_labels(tensor, offset).numpy()
+        moved = shift_image(tensor.mT, offset[::-1]).mT.numpy()  # files run along X, so this spares two transpositions
         # A scanner's integers that are stored as floats stay whole: fractions would compress to several times the size.
-        if (
-            not labels
-            and pixels.dtype.kind == "f"
-            and pixels.max() >= _FINE_RANGE
-            and (np.rint(pixels) == pixels).all()
-        ):
+        if pixels.dtype.kind == "f" and pixels.max() >= _FINE_RANGE and (np.rint(pixels) == pixels).all():
             np.rint(moved, out=moved)
         return moved
 

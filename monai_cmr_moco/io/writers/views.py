@@ -19,10 +19,11 @@ from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import image_name, label_name
+from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volumes import VolumeCine
 from monai_cmr_moco.io.writers.image_file import Encoding
-from monai_cmr_moco.io.writers.shifts import plane_shifts
+from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, group_into_files, slice_cines
 from monai_cmr_moco.io.writers.user_labels import write_user_volumes
 from monai_cmr_moco.io.writers.volumes import copy_encoding
@@ -35,7 +36,7 @@ def write_cines(result: Result, folder: Path) -> None:
 
     The user's images of single phases and 3D Slicer's sequences are written too, under their own names.
     """
-    stacks = list(corrected_stacks(plane_shifts(result)))
+    stacks = list(corrected_stacks(planes_with_pixels(result)))
     write_images(stacks, folder)
     write_user_volumes(result, result.study.image_files, folder, labels=False)
     for stack in stacks:
@@ -92,6 +93,16 @@ def write_view(planes: Sequence[Plane], pixels: Sequence[NDArray], folder: Path,
         corrected = volume is not None and volume.is_corrected
         stack.write(paths[-1], cines, _own_encoding(stack, pixels[0].dtype), labels=True, corrected=corrected)
     return paths
+
+
+def planes_with_pixels(result: Result) -> list[PlaneShift]:
+    """``plane_shifts``, where DICOM images that were read for the networks need no second decoding."""
+    planes = plane_shifts(result)
+    for position, section in enumerate(result.cines or ()):
+        cine = planes[position].cine
+        if isinstance(cine, DicomCine) and np.can_cast(dtype := cine.read([0]).dtype, np.float32):
+            planes[position] = replace(planes[position], cine=ArrayCine(section.pixels.cpu().numpy().astype(dtype)))
+    return planes
 
 
 def write_images(stacks: Iterable[Stack], folder: Path) -> None:
