@@ -84,11 +84,8 @@ def select_and_label(
 ) -> tuple[Study, list["Section"]]:
     """:func:`select` on the ``frames``, labelled by the user's files or else by the networks."""
     sections = read_sections(study, frames, segmenter.device)
-    if not all(section.is_labelled for section in sections):
-        known = zip(sections, known_labels(study, frames, segmenter.device), strict=True)
-        imaged = {section: labels for section, labels in known if section.image is not None}
-        found = dict(zip(imaged, segmenter.segment(list(imaged), list(imaged.values())), strict=True))
-        sections = [replace(section, labels=found.get(section, section.labels)) for section in sections]
+    labels = segmenter.segment(sections, known_labels(study, frames, segmenter.device))
+    sections = [replace(section, labels=own) for section, own in zip(sections, labels, strict=True)]
     return select(study, sections, choices)
 
 

@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
-from tests.reading.exports import LPS, changed, enhanced, item, set_pixels, write_dicom
+from tests.reading.exports import LPS, changed, enhanced, item, set_pixels, write_dicom, zipped
 from tests.reading.results import read
 
 ENCODERS = {
@@ -67,6 +67,19 @@ def test_an_unknown_compression_is_named(series, tmp_path):
         image.file_meta.TransferSyntaxUID = uid.MPEG2MPML
     with pytest.raises(StudyError, match=r"series 9, image 1 \(file 1\) is compressed in a way that cannot be read"):
         only_plane(write_dicom(images, tmp_path)).cine.read([0])
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_long_and_nested_elements_are_passed_over_also_in_an_archive(series, syntax, tmp_path):
+    images, expected = series[8], [image.pixel_array.T for image in series[8]]
+    for image in images:
+        image.file_meta.TransferSyntaxUID = syntax
+        image.private_block(0x0029, "planted", create=True).add_new(0x10, "OB", bytes(range(256)) * 300)
+        image.IconImageSequence = item(Rows=2, Columns=2, BitsAllocated=8, PixelData=bytes(4))
+        image["IconImageSequence"].is_undefined_length = True
+        image.IconImageSequence[0].is_undefined_length_sequence_item = True
+    plane = only_plane(zipped(write_dicom(images, tmp_path / "files"), tmp_path / "study.zip"))
+    assert np.array_equal(plane.cine.read(range(5)), expected)
 
 
 def test_pixels_lie_where_itk_puts_them(series, tmp_path):

@@ -112,6 +112,12 @@ def test_stacks_side_by_side_are_studies(simulated, files, subjects, tmp_path):
     assert sum(len(list_files(location)) for location in locations) == len(files)
 
 
+def test_stray_stacks_do_not_hide_a_cohort(simulated, tmp_path):
+    for name in ("atlas1", "atlas2", "a/sa", "b/sa"):
+        write_nifti(tmp_path / f"{name}.nii", *as_volume(simulated.study.of_view("sa"), labels=True))
+    assert found(tmp_path) == ["a", "b"]
+
+
 def test_series_that_an_anonymiser_gave_patients_of_their_own_are_one_study(series, tmp_path):
     write_dicom([image for n, images in enumerate(series) for image in changed(images, PatientID=f"P{n}")], tmp_path)
     assert found(tmp_path) == [tmp_path.name]

@@ -171,6 +171,14 @@ def test_slicers_sequences_are_cines(simulated, list_axis, tmp_path):
     assert np.array_equal(plane.cine.read(range(5)), true.cine.read(range(5)))
 
 
+@pytest.mark.parametrize(("image", "labels"), [("x_ES", "x_ED_label"), ("x", "x_frame03_label")])
+def test_labels_are_not_put_on_a_frame_that_they_may_not_show(write, image, labels, tmp_path):
+    write(image, "sa", lambda pixels: pixels[..., 2] if "ES" in image else pixels)
+    write(labels, "sa", lambda values: values[..., 0], labels=True)
+    with pytest.raises(StudyError, match="labels one phase, but no image of that phase"):
+        read(tmp_path, use_labels=True)
+
+
 def test_a_stack_of_one_phase_is_used_beside_cines(write, tmp_path):
     for n, view in enumerate(("sa", "2ch", "3ch", "4ch")):
         write(f"series{n}", view, lambda pixels, view=view: pixels[..., 0] if view == "sa" else pixels)

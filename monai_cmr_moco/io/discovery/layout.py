@@ -70,7 +70,6 @@ def _are_studies(children: Sequence[Path], has_own_images: bool) -> bool:
     seen_names: set[tuple[str, bool]] = set()
     shown: list[Contents] = []
     others: list[Contents] = []
-    latest: list[Contents] = []
     for child in children:
         contents = Contents.of(child)
         # 1. Two of them hold the same view under a standard name.
@@ -80,11 +79,10 @@ def _are_studies(children: Sequence[Path], has_own_images: bool) -> bool:
         if names.is_part_name(child.stem):
             continue
         # 2. Two of them each hold a stack, and either another view or a patient of their own.
-        is_new = contents.has_images and shown and not contents.is_part_with(shown[0])
-        if is_new and contents.has_stack:
-            if any(_are_two_exams(contents, other) for other in (shown[0], *latest)):
+        if shown and not contents.is_part_with(shown[0]) and contents.has_stack:
+            earlier = shown if contents.is_complete else shown[-1:]
+            if any(_are_two_exams(contents, other) for other in earlier):
                 return True
-            latest = [contents] if contents.is_complete or not latest else latest
         (shown if contents.has_images else others).append(contents)
     # 3. One holds a stack, and the others are empty or broken.
     if len(shown) == 1:

@@ -27,7 +27,9 @@ def side_by_side(folder: Folder, root: Path) -> list[StudyLocation]:
     views = {VolumeName.of(path.name).view for path in groups.get("", ())} - {None}
     if len(groups) < 2 or ("sa" in views and len(views) > 1):
         return []
-    whole = {subject for subject, files in groups.items() if _is_subject(files)} or _stacks_alone(groups)
+    whole = {subject for subject, files in groups.items() if _is_subject(files)}
+    if not whole and all(names.is_part_name(child.name) for child in folder.children):  # Or else they are strays.
+        whole = _stacks_alone(groups)
     # The files of single slices are numbered in just the same way.
     stacks = (_of_axis(files, "short") or files[0] for files in map(groups.__getitem__, sorted(whole)))
     if not all(VolumeName.of(stack.name).subject or len(first_slices(stack)) != 1 for stack in stacks):

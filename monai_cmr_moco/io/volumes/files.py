@@ -13,6 +13,7 @@ from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes.labels import is_label_file
 from monai_cmr_moco.io.volumes.volume import Volume
+from monai_cmr_moco.selection.inventory import grouped
 
 
 @dataclass(eq=False)
@@ -99,6 +100,12 @@ def by_grid(files: Sequence[VolumeFile]) -> list[list[VolumeFile]]:
         else:
             groups.append([file])
     return [sorted(group, key=lambda file: file.rank) for group in groups]
+
+
+def by_phase(group: Sequence[VolumeFile]) -> list[VolumeFile]:
+    """Of the ranked files of one grid, the best of each phase."""
+    stills = [file for file in group if not file.is_cine and file.is_on_grid_of(group[0])]
+    return [files[0] for files in grouped(stills, lambda file: file.name.phase)]
 
 
 def _hold_same_planes(a: VolumeFile, b: VolumeFile) -> bool:

@@ -10,9 +10,9 @@ from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Acquisition, Plane, matching_frame
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.volumes import phases
-from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid
+from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid, by_phase
 from monai_cmr_moco.io.volumes.volume import VolumeCine
-from monai_cmr_moco.selection.inventory import Inventory, grouped
+from monai_cmr_moco.selection.inventory import Inventory
 
 
 def add_image_planes(found: Inventory, files: Sequence[VolumeFile]) -> None:
@@ -53,12 +53,6 @@ def frames_by_grid(found: Inventory, files: Sequence[VolumeFile]) -> Iterator[li
         for file in (file for file in group if file not in used + rivals):
             found.leave_out(file.file.name, f"the same planes as {best.file}, which is used")
         yield from (used, *([file] for file in rivals))
-
-
-def by_phase(group: Sequence[VolumeFile]) -> list[VolumeFile]:
-    """Of the ranked files of one grid, the best of each phase."""
-    stills = [file for file in group if not file.is_cine and file.is_on_grid_of(group[0])]
-    return [files[0] for files in grouped(stills, lambda file: file.name.phase)]
 
 
 def _first_frames(found: Inventory, used: Sequence[VolumeFile], stills: Sequence[VolumeFile]) -> dict[VolumeFile, int]:

@@ -1,7 +1,6 @@
 """Putting the user's label files on a study's planes and frames."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import mode
 
@@ -9,10 +8,10 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
-from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
+from monai_cmr_moco.core.plane import Cine, Plane
 from monai_cmr_moco.io.names import END_SYSTOLE
 from monai_cmr_moco.io.volumes import labels, phases
-from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid
+from monai_cmr_moco.io.volumes.files import VolumeFile
 from monai_cmr_moco.io.volumes.labels import LabelCine
 from monai_cmr_moco.io.volumes.planes import frames_by_grid, planes_of
 from monai_cmr_moco.selection.inventory import Inventory
@@ -32,9 +31,8 @@ class _LabelFiles:
             return None
         alike = (other for other in self.right if other.rank[:2] == file.rank[:2])
         rights = filter(None, (labels.labels_on(plane, other.volume, (1,)) for other in alike))
-        return replace(
-            cine, right=next((r for r in rights if r.is_in_file and r.frame_count == cine.frame_count), None)
-        )
+        right = next((other for other in rights if other.is_in_file and other.frame_count == cine.frame_count), None)
+        return replace(cine, right=right)
 
 
 def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[VolumeFile], choices: Choices) -> None:
@@ -44,7 +42,7 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
     ranked = sorted(known.values, key=_preference)
     placed: set[VolumeFile] = set()
     used: set[VolumeFile] = set()
-    frames = _Frames(images, ranked)
+    frames = phases.FrameFinder(images, ranked)
     for position, plane in enumerate(found.planes):
         cines = {file: cine for file in ranked if (cine := known.on(plane, file))}
         cines = {file: cine for file, cine in cines.items() if cine.is_in_file} or cines
@@ -55,8 +53,8 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
             used.update(by_frame.values())
             found.planes[position] = replace(plane, labels=_as_cine({n: cines[f] for n, f in by_frame.items()}, plane))
     for file in (file for file in ranked if file in placed - used):
-        if file.rank[1] and not used:
-            what = "end-systole" if file.name.phase == END_SYSTOLE else "a later phase"
+        if not used:
+            what = "end-systole" if file.name.phase == END_SYSTOLE else "one phase"
             message = f"{file.file} labels {what}, but no image of that phase tells which frame it is; add that image."
             raise StudyError(message, "mismatched phases")
         reason = "labels of a phase that no image shows" if file.rank[1] else "another file labels the same planes"
@@ -80,50 +78,6 @@ def _as_cine(by_frame: dict[int, LabelCine], plane: Plane) -> Cine:
     if first.frame_count > 1 or list(by_frame) == [plane.first_frame]:
         return first
     return phases.joined([by_frame.get(frame) for frame in range(plane.frame_count)])
-
-
-class _Frames:
-    """Which frames of the cines the label files of single phases show."""
-
-    def __init__(self, images: Sequence[VolumeFile], label_files: Sequence[VolumeFile]) -> None:
-        self._numbers = sorted({file.name.phase for file in label_files if not file.is_cine} - {END_SYSTOLE})
-        wanted = {file.name.phase for file in label_files if file.rank[1]}
-        self._shown: dict[int, dict[str, tuple[int, int]]] = {phase: {} for phase in wanted}
-        for best, *others in by_grid(images) if wanted else ():
-            stills = others if best.is_cine else [best, *others]
-            for position, still in enumerate(stills):
-                if still.name.phase in wanted and not still.is_cine and still.is_on_grid_of(best):
-                    with suppress(StudyError):
-                        frame = phases.frame_like(still.volume, best.volume) if best.is_cine else position
-                        if frame is not None:
-                            count = best.volume.shape[3] if best.is_cine else len(stills)
-                            self._shown[still.name.phase][best.file.name] = frame, count
-
-    def of(self, files: Sequence[VolumeFile], plane: Plane) -> dict[int, VolumeFile]:
-        """The best of the ranked ``files`` for each frame of the plane. A cine of labels stands for all."""
-        if files and files[0].is_cine:
-            return {0: files[0]}
-        by_frame: dict[int, VolumeFile] = {}
-        for file in files:
-            if not file.is_cine and (frame := self._frame(file, plane)) is not None and frame < plane.frame_count:
-                by_frame.setdefault(frame, file)
-        return by_frame
-
-    def _frame(self, file: VolumeFile, plane: Plane) -> int | None:
-        phase = file.name.phase
-        if shown := self._shown.get(phase):  # An image of that phase tells, best the plane's own.
-            frame, count = shown.get(plane.source) or next(iter(shown.values()))
-            is_comparable = count == plane.frame_count or min(count, plane.frame_count) > 2
-            return matching_frame(frame, count, plane.frame_count) if is_comparable else None
-        if phase == END_SYSTOLE:
-            return None
-        if len(self._numbers) == plane.frame_count:
-            return self._numbers.index(phase)
-        if phase and file.name.subject:  # ACDC counts from 1.
-            return phase - 1
-        if phase == self._numbers[0]:
-            return plane.first_frame
-        return phase if self._numbers[0] == 0 else None
 
 
 def _check_moved_alike(file: VolumeFile, plane: Plane) -> None:
