@@ -11,7 +11,6 @@ from typing import Final
 
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.io import limits
-from monai_cmr_moco.io.table import read_text
 
 _OWNER: Final = r"study|subject|patient|case|dicom|image|data"
 _HEADINGS: Final = (  # The first kind that a table has decides.
@@ -63,6 +62,8 @@ def read_list(path: Path) -> list[Path]:
 
     In a table, a heading such as ``path`` tells their column. Without one, it is the only column whose cells exist.
     """
+    from monai_cmr_moco.io.table import read_text  # charset_normalizer is slow to import.
+
     text = read_text(path, limits.MAX_TEXT_BYTES)
     try:
         column, skipped = _column_of_paths(path, list(islice(_lines(text), _ROWS_COMPARED)))

@@ -107,8 +107,8 @@ class Volume:
 
     def placed_like(self, other: "Volume") -> "Volume":
         """This volume where ``other`` lies, if it has no position of its own and is of the same size and spacing."""
-        spacings = (np.linalg.norm(volume.affine[:3, :3], axis=0) for volume in (self, other))
-        if self.has_position or self.shape[:3] != other.shape[:3] or not np.allclose(*spacings, atol=0.01):
+        own, theirs = (np.linalg.norm(volume.affine[:3, :3], axis=0) for volume in (self, other))
+        if self.has_position or self.shape[:3] != other.shape[:3] or not np.allclose(own, theirs, atol=0.01):
             return self
         return Volume(self.file, self._storage, self.axes, other.affine)
 
