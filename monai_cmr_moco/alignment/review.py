@@ -216,7 +216,7 @@ RULES: Final = (
     Rule("review", "slices_change_order", "slices change order", _passing),
     Rule("review", "different_phases", "the planes seem to show different phases of the heartbeat", _different_phases),
     Rule("review", "views_disagree", "the views disagree on the ventricle", _views_disagree, ("different_phases",)),
-    Rule("review", "view_off_axis", "a view misses the ventricle's middle, or the phases differ", _off_axis),
+    Rule("review", "view_off_axis", "a view misses the ventricle's centre, or the phases differ", _off_axis),
     Rule("review", "view_far_out", "a view lies too far beside the others to be placed well", _view_far_out),
     Rule("review", "shift_too_large", "a shift is too large for breathing", _too_large),
     Rule("review", "plane_strayed", "a plane has moved far, to where no other bears it out", _strayed),

@@ -25,7 +25,7 @@ _CONTRACTION_STEPS: Final = 16  # frames that round to the same step are drawn o
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
-    """One plane in one breath-hold, which has moved the heart by ``displacement`` and turned it by ``rotation``."""
+    """One plane in one breath-hold, which has moved the heart by ``displacement`` and rotated it by ``rotation``."""
 
     view: View
     affine: Floats

@@ -8,6 +8,7 @@ from monai_cmr_moco.alignment import align, align_studies, iterative
 from monai_cmr_moco.alignment.similarity import MutualInformation, SquaredDifferences
 from monai_cmr_moco.simulation import Breathing
 from tests.alignment.cases import mean_error, normal, study, with_plane
+from tests.segmentation.synchronisations import PretendGpu
 
 
 def in_pixels(sections, shifts):
@@ -93,3 +94,24 @@ def test_the_costs_have_their_known_values():
     differences = SquaredDifferences(stiffness=0.5).against(2 * ones, ones)
     assert differences(0 * ones, torch.tensor([[0.0, 3, 4]])) == 4 * 144 + 0.5 * 25
     assert SquaredDifferences().against(0 * ones, ones)(2 * ones, still) == 0
+
+
+@pytest.mark.parametrize("method", ["ssd", "nmi"])
+def test_a_further_study_in_a_batch_hardly_waits_for_the_gpu(method):
+    studies = [study(seed, labels_only=False).sections() for seed in (0, 1, 2, 0, 1, 2)]
+
+    def waits(count):
+        with PretendGpu() as gpu:
+            batch = [
+                [replace(s, labels=s.labels.to(gpu.device), image=s.image.to(gpu.device)) for s in sections]
+                for sections in studies[:count]
+            ]
+            gpu.waits.clear()
+            align_studies(batch, method)
+        return len(gpu.waits)
+
+    assert waits(6) == waits(3)
+
+
+def test_the_right_ventricle_moves_nothing():
+    assert align(study(right_ventricle=True).sections(), "ssd").shifts.equal(align(study().sections(), "ssd").shifts)
