@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from monai_cmr_moco.alignment import align, align_studies, iterative
 from monai_cmr_moco.alignment.similarity import MutualInformation, SquaredDifferences
@@ -115,3 +116,23 @@ def test_a_further_study_in_a_batch_hardly_waits_for_the_gpu(method):
 
 def test_the_right_ventricle_moves_nothing():
     assert align(study(right_ventricle=True).sections(), "ssd").shifts.equal(align(study().sections(), "ssd").shifts)
+
+
+class CoarseProducts(TorchFunctionMode):
+    """Rounds the factors of every single-precision matrix product, as TF32 does."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__.strip("_") in ("matmul", "rmatmul", "mm", "bmm", "einsum", "conv2d"):
+            args = [a.half().float() if getattr(a, "dtype", None) == torch.float32 else a for a in args]
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("method", ["ssd", "nmi"])
+@pytest.mark.parametrize("mode", [CoarseProducts, lambda: torch.autocast("cpu")])
+def test_the_callers_precision_changes_nothing(method, mode):
+    sections = study(1, labels_only=False).sections()
+    expected = align(sections, method)
+    with mode():
+        found = align(sections, method)
+    assert found.shifts.equal(expected.shifts)
+    assert found.notices == expected.notices
