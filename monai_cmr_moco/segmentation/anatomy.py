@@ -70,10 +70,20 @@ def _left_ventricle(slices: list[_Slice], normal: Floats, count: int) -> list[_S
         above = up * each.height - last_wide
         if each.region.area_mm2 < wide and above > (STACK.root_height_mm if each in body else 0):
             return False  # no motion brings a section as small as the apex's to the base
+        if above < 0 and _widens_past_apex(each, body, up, wide) and each.region.confidence < REGIONS.clear:
+            return False  # the fat that caps the apex
         is_near = min(abs(each.height - other.height) for other in body) <= STACK.beyond_ends_mm
         return each in body or (is_near and each.region.confidence > REGIONS.sure)
 
     return list(filter(belongs, slices))
+
+
+def _widens_past_apex(each: _Slice, body: list[_Slice], up: float, wide: float) -> bool:
+    narrowest = min(
+        (other.region.area_mm2 for other in body if 0 < up * (other.height - each.height) < SEARCH.reach_mm),
+        default=wide,
+    )
+    return narrowest < wide and each.region.area_mm2 > STACK.widening * narrowest
 
 
 def _right_ventricle(slices: list[_Slice], left: list[_Slice]) -> list[_Slice]:

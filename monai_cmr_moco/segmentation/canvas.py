@@ -81,7 +81,7 @@ def remove_hot_pixels(pixels: Tensor) -> Tensor:
     # One hot neighbour does not raise this.
     neighbours = torch.maximum(padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
     neighbours.clamp_(max=torch.maximum(padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]))
-    low, high = _percentiles(neighbours[:, ::4, ::4])
+    low, high = _percentiles(neighbours[:, ::5, ::5])
     return torch.where(pixels > neighbours + (high - low), neighbours, pixels)
 
 
@@ -95,7 +95,7 @@ def _percentiles(pixels: Tensor) -> tuple[Tensor, Tensor]:
 
 def scale_intensity(pixels: Tensor) -> Tensor:
     """Each frame's 1st to 99th percentile as 0 to 1, clipped. A constant frame, or one of plain noise, becomes 0."""
-    low, high = _percentiles(pixels)
+    low, high = _percentiles(pixels[:, ::2, ::2])  # a quarter of the pixels tell as much
     scaled = (pixels - low).div_(high - low).nan_to_num_(0).clamp_(0, 1)
     return scaled.mul_(_shows_structure(scaled)[:, None, None])
 

@@ -79,11 +79,11 @@ class Detection:
     """What a look found.
 
     Attributes:
-        log_odds: (3, *look.window.shape), on the device. Only the two regions are positive in ``LEFT`` and ``RIGHT``.
+        predicted: The network's log-odds (3, *look.window.shape), on its device. None for a look at labels.
     """
 
     look: Look
-    log_odds: Tensor
+    predicted: Tensor | None
     left: Region | None
     right: Region | None
 
@@ -105,12 +105,24 @@ class Detection:
         """The left ventricle's, or 0 without one."""
         return self.left.confidence if self.left else 0
 
+    def log_odds(self) -> Tensor:
+        """(3, *look.window.shape), in which ``LEFT`` and ``RIGHT`` are positive only in the detection's regions."""
+        if self.predicted is None:
+            masks = _masks(self.look.canvas.labels[self.look.frame][self.look.window.slices])
+            log_odds = (2 * masks - 1) * REGIONS.settled_log_odds
+        else:
+            log_odds = self.predicted.clone()
+        for side in SIDES:
+            if self.of(side) is None:
+                log_odds[CHANNELS[side]].abs_().neg_()
+        return log_odds
+
     def of(self, side: Side) -> Region | None:
         return self.left if side == "left" else self.right
 
     def keeping(self, left: bool = False, right: bool = False) -> "Detection":
         """The detection with only these of its ventricles."""
-        return Detection(self.look, self.log_odds, self.left if left else None, self.right if right else None)
+        return Detection(self.look, self.predicted, self.left if left else None, self.right if right else None)
 
 
 def labels_of(log_odds: Tensor) -> Tensor:
@@ -119,17 +131,20 @@ def labels_of(log_odds: Tensor) -> Tensor:
     return is_left * (is_pool * BLOOD_POOL + (1 - is_pool) * MYOCARDIUM) + (1 - is_left) * is_right * RIGHT_VENTRICLE
 
 
-def regions_of_labels(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """As ``best_regions``, for ``labels`` (N, X, Y) that are taken as they are."""
-    masks = torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=1).float()
-    profiles = _profiles(masks)
-    return masks.sub_(0.5).mul_(2 * REGIONS.settled_log_odds), torch.cat([profiles, profiles[:, ::2]], dim=1)
+def profiles_of_labels(labels: Tensor) -> Tensor:
+    """The profiles of ``best_regions``, for ``labels`` (N, X, Y) that are taken as they are."""
+    profiles = _profiles(_masks(labels))
+    return torch.cat([profiles, profiles[:, ::2]], dim=1)
+
+
+def _masks(labels: Tensor) -> Tensor:
+    return torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=-3).float()
 
 
 def best_regions(log_odds: Tensor) -> tuple[Tensor, Tensor]:
-    """``log_odds`` (N, 3, X, Y) with one connected region of each ventricle, and what ``detection_of`` needs of them.
+    """``log_odds`` (N, 3, X, Y) with one connected region of each ventricle, and their profiles.
 
-    That is (N, 5, X + Y): sums along the rows and the columns of three masks and of both ventricles' probabilities.
+    Those (N, 5, X + Y) are sums along the rows and the columns of three masks and of both ventricles' probabilities.
     """
     is_left = log_odds[:, LEFT] > 0
     is_right = (log_odds[:, RIGHT] > 0) & ~is_left
@@ -150,7 +165,7 @@ def _profiles(maps: Tensor) -> Tensor:
     return torch.cat([maps.sum(3), maps.sum(2)], dim=2)
 
 
-def detection_of(look: Look, log_odds: Tensor, profiles: NDArray) -> Detection:
+def detection_of(look: Look, log_odds: Tensor | None, profiles: NDArray) -> Detection:
     left, pool, right, left_probability, right_probability = profiles
     regions = _region(look, left, left_probability, pool), _region(look, right, right_probability, 0 * pool)
     return Detection(look, log_odds, *regions)

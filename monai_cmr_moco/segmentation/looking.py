@@ -11,7 +11,7 @@ from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize
 from monai_cmr_moco.segmentation.detection import Detection, Look, Region
 from monai_cmr_moco.segmentation.parameters import REGIONS, WINDOWS
-from monai_cmr_moco.segmentation.rounds import Search, together
+from monai_cmr_moco.segmentation.rounds import Search
 from monai_cmr_moco.segmentation.window import Window
 
 
@@ -49,10 +49,12 @@ def look_around(image: Section, outline: Floats, size: float, is_careful: bool =
 
 
 def look_carefully(image: Section, outline: Floats, size: float) -> Search[Detection]:
-    """The surer of two careful looks, one of them closer: the networks know large hearts better than small ones."""
-    sizes = size, size / WINDOWS.closer_zoom
-    detections = yield from together(look_around(image, outline, each, is_careful=True) for each in sizes)
-    return max(detections, key=lambda detection: detection.confidence)
+    """A careful look and, if doubt is left, a closer one: the networks know large hearts better than small ones."""
+    detection = yield from look_around(image, outline, size, is_careful=True)
+    if detection.is_clear:
+        return detection
+    closer = yield from look_around(image, outline, size / WINDOWS.closer_zoom, is_careful=True)
+    return max(detection, closer, key=lambda each: each.confidence)
 
 
 def _is_cut(region: Region, look: Look) -> bool:

@@ -62,14 +62,23 @@ class FCN(nn.Module):
         c = self.c7(self.c6(self.c5(b)))
         d = self.c10(self.c9(self.c8(c)))
         e = self.c13(self.c12(self.c11(d)))
-        top, left, bottom, right = (0, 0, a.shape[2], a.shape[3]) if window is None else window
-        maps = [self.c14a(a[:, :, top:bottom, left:right]), self.c14b(b), self.c14c(c), self.c14d(d), self.c14e(e)]
-        return self.c17(self._literal_head(maps, top, left) if self.literal else self._folded_head(maps, top, left))
+        part = (0, 0, a.shape[2], a.shape[3]) if window is None else window
+        maps = [
+            self.c14a(_crop(a, part, 0)),
+            self.c14b(_crop(b, part, 1)),
+            self.c14c(_crop(c, part, 2)),
+            self.c14d(_crop(d, part, 3)),
+            self.c14e(_crop(e, part, 4)),
+        ]
+        head = self._literal_head(maps, part[0], part[1]) if self.literal else self._folded_head(maps, part[0], part[1])
+        return self.c17(head)
 
     def _literal_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
         height, width = maps[0].shape[2], maps[0].shape[3]
-        enlarged = [_enlarge(maps[level], level)[:, :, top:, left:][:, :, :height, :width] for level in range(1, 5)]
-        return self.c16(self.c15(torch.cat([maps[0]] + enlarged, dim=1)))  # noqa: RUF005 (TorchScript)
+        for level in range(1, len(maps)):
+            enlarged = _enlarge(maps[level], level)[:, :, _offset(top, level) :, _offset(left, level) :]
+            maps[level] = enlarged[:, :, :height, :width]
+        return self.c16(self.c15(torch.cat(maps, dim=1)))
 
     def _folded_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
         """Empties ``maps`` as it goes, which frees their memory early."""
@@ -82,11 +91,28 @@ class FCN(nn.Module):
         # Bilinear up-sampling is one matrix for each axis, so no coarse map is ever held at full size.
         for level in range(1, len(weights)):
             coarse = functional.conv2d(maps.pop(0), weights[level]).permute(0, 2, 3, 1)
-            across = _enlarging_matrix(coarse, 2, level)[left : left + width]
-            down = _enlarging_matrix(coarse, 1, level)[top : top + height]
+            across = _enlarging_matrix(coarse, 2, level)[_offset(left, level) :][:width]
+            down = _enlarging_matrix(coarse, 1, level)[_offset(top, level) :][:height]
             rows = torch.bmm(across.expand(count * coarse.shape[1], -1, -1), coarse.flatten(0, 1))
             total.baddbmm_(down.expand(count, -1, -1), rows.view(count, -1, width * channels))
         return self.c16.norm(total.view(count, height, width, channels).permute(0, 3, 1, 2)).relu_()
+
+
+def _crop(features: Tensor, window: tuple[int, int, int, int], level: int) -> Tensor:
+    """The part of a ``level``'s features that the head needs for a ``window`` of the image."""
+    top, left, bottom, right = window
+    step, rim = 1 << level, 3 if level else 0
+    return features[:, :, _start(top, level) : bottom // step + rim, _start(left, level) : right // step + rim]
+
+
+def _start(edge: int, level: int) -> int:
+    """Where a crop begins: two features early, one for the convolution and one for the up-sampling."""
+    return max(edge // (1 << level) - 2, 0) if level else edge
+
+
+def _offset(edge: int, level: int) -> int:
+    """Where a window's ``edge`` lies in the up-sampled crop."""
+    return edge - _start(edge, level) * (1 << level)
 
 
 def _enlarge(features: Tensor, level: int) -> Tensor:

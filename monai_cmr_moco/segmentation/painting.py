@@ -29,7 +29,7 @@ def paint(image: Section, detections: Mapping[int, Detection]) -> None:
         outline = outline_of([region for frame in frames for region in detections[frame].regions])
         rim = geometry.pixel_spacing(affine_of(canvas)).max() / geometry.pixel_spacing(affine_of(image)).min()
         target = Window.around(geometry.world_to_pixel(affine_of(image), outline), rim, image.labels.shape)
-        log_odds = torch.stack([_of_regions(detections[frame]) for frame in frames])
+        log_odds = torch.stack([detections[frame].log_odds() for frame in frames])
         painted = labels_of(_resample(log_odds, detections[frames[0]].look, image, target))
         for frame, each in zip(frames, painted, strict=True):
             image.labels[frame][target.slices] = each
@@ -37,26 +37,14 @@ def paint(image: Section, detections: Mapping[int, Detection]) -> None:
 
 def interpolate(detection: Detection, before: Detection, after: Detection, sides: Sequence[Side]) -> Detection:
     """``detection`` with the ventricles of these ``sides`` halfway between those of two other frames."""
-    look, log_odds = detection.look, detection.log_odds.clone()
-    first, second = (
-        _resample(_of_regions(each)[None], each.look, look.canvas, look.window) for each in (before, after)
-    )
+    look, log_odds = detection.look, detection.log_odds()
+    first, second = (_resample(each.log_odds()[None], each.look, look.canvas, look.window) for each in (before, after))
     regions = {side: detection.of(side) for side in SIDES}
     for side in sides:
         log_odds[CHANNELS[side]] = (first[0, CHANNELS[side]] + second[0, CHANNELS[side]]) / 2
         one, other = before.of(side), after.of(side)
         regions[side] = one.merged(other) if one and other else None
     return Detection(look, log_odds, *regions.values())
-
-
-def _of_regions(detection: Detection) -> Tensor:
-    """The log-odds, without any ventricle that was removed."""
-    log_odds = detection.log_odds
-    for side in SIDES:
-        if detection.of(side) is None:
-            log_odds = log_odds.clone()
-            log_odds[CHANNELS[side]].abs_().neg_()
-    return log_odds
 
 
 def _resample(log_odds: Tensor, source: Look, plane: Section, target: Window) -> Tensor:

@@ -37,6 +37,7 @@ class SearchParameters:
     usual_sizes: tuple[float, float] = (0.75, 1.5)  # the networks need no zoom for these
     survey_sizes: tuple[float, ...] = (1, 0.6, 0.35, 0.2, 0.12)  # tried in turn; the networks see 0.7 to 1.6 of each
     largest_survey_pixels: int = 400  # of a side: a small heart has a small field of view too
+    largest_canvas_pixels: int = 640  # of a side: a speck must not pass for a tiny heart, and fill the memory
     survey_places: tuple[float, ...] = (0.5, 0.3, 0.7)  # along a stack
     starting_phases: tuple[float, ...] = (0, 0.5)  # of the heartbeat, tried in turn
     convincing_share: float = 0.4  # of a stack's slices; another organ does not pass for a ventricle in so many
@@ -50,6 +51,7 @@ class StackParameters:
 
     off_axis_mm: float = 45  # a displaced slice, in a tilted stack through a bent ventricle
     beyond_ends_mm: float = 40  # a displaced slice, past one that was missed
+    widening: float = 1.2  # of the area; towards the apex, a doubtful section that grows by more is not the ventricle
     root_height_mm: float = 15  # above the last wide section; lower down, a small region is the base itself
 
 

@@ -1,7 +1,7 @@
 """The networks on one device, answering any number of looks in as few batches as possible."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
@@ -17,7 +17,7 @@ from monai_cmr_moco.segmentation.detection import (
     Look,
     best_regions,
     detection_of,
-    regions_of_labels,
+    profiles_of_labels,
 )
 from monai_cmr_moco.segmentation.network import STRIDE, ConvBlock
 from monai_cmr_moco.segmentation.parameters import WINDOWS
@@ -25,7 +25,7 @@ from monai_cmr_moco.segmentation.weights import Task
 from monai_cmr_moco.segmentation.window import Window
 
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
-_CPU_BATCH_PIXELS = 65_000
+_CPU_BATCH_PIXELS = 100_000
 _GPU_BATCH_PIXELS = 4_000_000
 _MIRRORINGS = ((), (-2, -1))
 
@@ -60,22 +60,20 @@ class Predictor:
         alike = defaultdict(list)
         for look in looks:
             passes = None if look.canvas.is_labelled else self._passes[look.canvas.view]
-            alike[passes, look.window.within(_with_context(look.window)), look.is_careful].append(look)
+            seen = _with_context(look)
+            alike[passes, seen.shape, look.window.within(seen), look.is_careful].append(look)
         for group in alike.values():
-            height, width = _with_context(group[0].window).shape
+            height, width = _with_context(group[0]).shape
             size = max(1, self._batch_pixels // (height * width))
             yield from (group[start : start + size] for start in range(0, len(group), size))
 
-    def _regions(self, looks: list[Look]) -> tuple[Tensor, Tensor]:
+    def _regions(self, looks: list[Look]) -> tuple[Iterable[Tensor | None], Tensor]:
         first = looks[0]
         if first.canvas.is_labelled:
-            return regions_of_labels(
-                torch.stack([look.canvas.labels[look.frame][look.window.slices] for look in looks])
-            )
-        crops = torch.stack([_with_context(look.window).crop(look.canvas.pixels[look.frame]) for look in looks])[
-            :, None
-        ]
-        window = first.window.within(_with_context(first.window))
+            labels = torch.stack([look.canvas.labels[look.frame][look.window.slices] for look in looks])
+            return [None] * len(looks), profiles_of_labels(labels)
+        crops = torch.stack([look.canvas.pixels[look.frame][_with_context(look).slices] for look in looks])[:, None]
+        window = first.window.within(_with_context(first))
         mirrorings = _MIRRORINGS if first.is_careful else _MIRRORINGS[:1]
         versions = [
             self._predict(first.canvas.view, crops.flip(axes), window.flipped(axes, crops.shape)).flip(axes)
@@ -93,10 +91,10 @@ class Predictor:
         return torch.stack([torch.logaddexp(pool, myocardium) - background, pool - myocardium, right], dim=1)
 
 
-def _with_context(window: Window) -> Window:
+def _with_context(look: Look) -> Window:
     """What the network sees. It starts at a whole stride, so a pixel meets the same filters in any window."""
-    top, left = ((edge - WINDOWS.context) // STRIDE * STRIDE for edge in window[:2])
-    return Window(top, left, window.bottom + WINDOWS.context, window.right + WINDOWS.context)
+    top, left, bottom, right = Window.around(look.window.corners, WINDOWS.context, look.canvas.labels.shape)
+    return Window(top // STRIDE * STRIDE, left // STRIDE * STRIDE, bottom, right)
 
 
 def _extends(network: nn.Module, other: nn.Module) -> bool:

@@ -8,6 +8,7 @@ A stack depends on no other plane, and a view only on the stack. So planes that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,7 +32,15 @@ def heart_size(detections: Sequence[Detection]) -> float:
         return 1
     usual = SEARCH.short_axis_mm2 if detections[0].look.canvas.view == "sa" else SEARCH.long_axis_mm2
     size = np.sqrt(max(region.area_mm2 for region in regions) / usual)
-    return 1 if SEARCH.usual_sizes[0] <= size <= SEARCH.usual_sizes[1] else float(2 ** (round(2 * np.log2(size)) / 2))
+    if SEARCH.usual_sizes[0] <= size <= SEARCH.usual_sizes[1]:
+        return 1
+    size = max(size, _least_size(detections[0].look.canvas, SEARCH.largest_canvas_pixels))
+    return float(2 ** (round(2 * np.log2(size)) / 2))
+
+
+def _least_size(plane: Section, pixels: int) -> float:
+    """The closest zoom at which the plane's longer side has no more than these ``pixels``."""
+    return float(max(geometry.pixel_spacing(affine_of(plane)) * plane.labels.shape[1:]) / (PIXEL_MM * pixels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +69,7 @@ def find_in_stack(slices: Sequence[Section]) -> Search[list[Detection]]:
 
 def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[Detection]]:
     """The ventricle in one frame of a long-axis view, the only one of ``planes``. A stack may have shown the heart."""
-    (found,) = yield from _find_quickly(planes, heart.size if heart else None)
+    (found,) = yield from _find_quickly(planes, heart.size if heart else 0)
     if heart is None:
         (found,) = yield from _survey(planes, [found])
         if found.left and not found.is_clear:
@@ -73,19 +82,25 @@ def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[
     return [clean_view(found)]
 
 
-def _find_quickly(planes: Sequence[Section], size: float | None = None) -> Search[list[Detection]]:
-    (coarse,) = yield [whole_image(standardize(planes[len(planes) // 2], COARSE_ZOOM * PIXEL_MM))]
+def _place(planes: Sequence[Section], share: float) -> int:
+    """The plane that lies this far along ``planes``. A slice that was taken again does not count."""
+    affines = [affine_of(plane) for plane in planes]
+    places = [0, *(at + 1 for at, pair in enumerate(pairwise(affines)) if not geometry.are_same_plane(*pair))]
+    return places[int(share * len(places))]
+
+
+def _find_quickly(planes: Sequence[Section], least_size: float = 0) -> Search[list[Detection]]:
+    (coarse,) = yield [whole_image(standardize(planes[_place(planes, 0.5)], COARSE_ZOOM * PIXEL_MM))]
     if coarse.left is None:
         return [coarse.keeping()] * len(planes)
-    return (yield from _follow_up(planes, coarse, size))
+    return (yield from _follow_up(planes, coarse, least_size))
 
 
 def _survey(planes: Sequence[Section], best: list[Detection]) -> Search[list[Detection]]:
     """The likeliest of ``best`` and of what whole images show, from an adult's scale downwards."""
-    places = dict.fromkeys(int(share * len(planes)) for share in SEARCH.survey_places)
-    field_of_view = max(geometry.pixel_spacing(affine_of(planes[0])) * planes[0].pixels.shape[1:])
+    places = dict.fromkeys(_place(planes, share) for share in SEARCH.survey_places)
     for size in SEARCH.survey_sizes:
-        if size < 1 and field_of_view / (size * PIXEL_MM) > SEARCH.largest_survey_pixels:
+        if size < min(_least_size(planes[0], SEARCH.largest_survey_pixels), 1):
             break
         seen = yield [whole_image(standardize(planes[place], size * PIXEL_MM)) for place in places]
         place, proposal = max(zip(places, seen, strict=True), key=lambda pair: pair[1].confidence)
@@ -96,15 +111,17 @@ def _survey(planes: Sequence[Section], best: list[Detection]) -> Search[list[Det
     return best
 
 
-def _follow_up(planes: Sequence[Section], proposal: Detection, size: float | None = None) -> Search[list[Detection]]:
-    """Label all planes around ``proposal``, zoomed for the given size, or else for the heart's own."""
+def _follow_up(planes: Sequence[Section], proposal: Detection, least_size: float = 0) -> Search[list[Detection]]:
+    """Label all planes around ``proposal``, and again if the heart turns out to need another zoom."""
     # A proposal may be only a part of the heart, so it is no reason to look closer than it was seen.
-    tried = size or max(heart_size([proposal]), min(zoom_of(proposal.look.canvas), 1))
+    tried = max(heart_size([proposal]), min(zoom_of(proposal.look.canvas), 1), least_size)
     found = yield from together(look_around(plane, outline_of(proposal.regions), tried) for plane in planes)
-    if size is None and _evidence(found) and not np.isclose(heart_size(found), tried, rtol=0.1):
-        outline = outline_of([region for each in found if _evidence([each]) for region in each.regions])
-        found = yield from together(look_around(plane, outline, heart_size(found)) for plane in planes)
-    return found
+    size = max(heart_size(found), least_size)
+    if not _evidence(found) or np.isclose(size, tried, rtol=0.1):
+        return found
+    outline = outline_of([region for each in found if _evidence([each]) for region in each.regions])
+    zoomed = yield from together(look_around(plane, outline, size) for plane in planes)
+    return zoomed if _evidence(zoomed) > _evidence(found) / 2 else found
 
 
 def _check_slice(image: Section, found: list[Detection], place: int) -> Search[Detection]:

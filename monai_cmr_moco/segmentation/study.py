@@ -128,7 +128,7 @@ def _start(group: Sequence[_Cine], find: Callable[[list[Section]], Search[list[D
 
 def _finish(group: Sequence[_Cine], heart: Heart | None) -> Search[None]:
     if not all(cine.is_finished for cine in group):
-        size = heart.size if heart else heart_size(_settled(group))
+        size = max(heart_size(_settled(group)), heart.size if heart else 0)
         found = yield from track([cine.section for cine in group], [cine.settled for cine in group], size)
         for cine, detections in zip(group, found, strict=True):
             paint(cine.section, detections)

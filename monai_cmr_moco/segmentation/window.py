@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
 
 class Window(NamedTuple):
@@ -57,7 +55,3 @@ class Window(NamedTuple):
     def within(self, outer: "Window") -> "Window":
         """The same pixels, counted from the corner of ``outer``."""
         return Window(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
-
-    def crop(self, image: Tensor) -> Tensor:
-        """These pixels of ``image`` (X, Y), with zeros for those beyond it."""
-        return functional.pad(image, (-self.left, self.right - image.shape[1], -self.top, self.bottom - image.shape[0]))
