@@ -12,7 +12,7 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.anatomy import towards_apex
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.segmentation.canvas import affine_of, zoom_of
+from monai_cmr_moco.segmentation.canvas import affine_of
 from monai_cmr_moco.segmentation.detection import Detection, Region
 from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH, STACK
 
@@ -27,13 +27,11 @@ class _Slice:
     offset: Floats
 
 
-def clean_view(detection: Detection) -> Detection:
-    """A long-axis view has no neighbours to vouch for it, so its region must be either sure or full-sized."""
-    region = detection.left
-    if region is None or region.confidence < REGIONS.least_confidence:
-        return detection.keeping()
-    is_full_sized = region.area_mm2 > zoom_of(detection.look.canvas) ** 2 * SEARCH.long_axis_mm2 / 2
-    return detection.keeping(left=region.confidence > REGIONS.sure or is_full_sized)
+def clean_view(detection: Detection, size: float) -> Detection:
+    """A long-axis view has no neighbours to vouch for it. So its region must be sure, or likely and full-sized."""
+    full_size = SEARCH.wide_share * SEARCH.long_axis_mm2 * size**2
+    is_full_sized = detection.left is not None and detection.left.area_mm2 > full_size
+    return detection.keeping(left=detection.confidence > (REGIONS.likely if is_full_sized else REGIONS.sure))
 
 
 def clean_stack(detections: Sequence[Detection]) -> list[Detection]:

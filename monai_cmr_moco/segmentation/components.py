@@ -5,19 +5,25 @@ from torch import Tensor
 from torch.nn import functional
 
 _ROUNDS = 3
+_JUMPS = 4
 
 
 def connected_components(classes: Tensor) -> Tensor:
     """A number below X * Y for each pixel of ``classes`` (N, X, Y), shared by neighbours of the same class.
 
-    Each run of equal pixels takes the highest number in it, along the rows and the columns in turn. Testing for the end
-    would make a GPU wait, so the rounds are counted. They suffice for rings and crescents, but would split a spiral.
+    It is a union-find of the runs of equal pixels along the rows. In each round, those that a column connects hook
+    onto the highest among them, and pointer jumping shortens the chains. Testing for the end would make a GPU wait, so
+    the rounds are counted. They suffice for rings and thin crescents, though not for a maze.
     """
     rows = _runs(classes).flatten(1)
     columns = _runs(classes.transpose(1, 2)).transpose(1, 2).flatten(1)
-    numbers = rows
-    for runs in (columns, rows) * _ROUNDS:
-        numbers = torch.zeros_like(runs).scatter_reduce_(1, runs, numbers, "amax").gather(1, runs)
+    parents, numbers = torch.arange(rows.shape[1], device=rows.device).expand_as(rows), rows
+    for _ in range(_ROUNDS):
+        highest = torch.zeros_like(rows).scatter_reduce_(1, columns, numbers, "amax").gather(1, columns)
+        parents = parents.scatter_reduce(1, numbers, highest, "amax")
+        for _ in range(_JUMPS):
+            parents = parents.gather(1, parents)
+        numbers = parents.gather(1, rows)
     return numbers.view(classes.shape)
 
 

@@ -9,6 +9,7 @@ class RegionParameters:
 
     fewest_pixels: int = 6  # less is a speck
     least_confidence: float = 0.7  # true sections, even of the apex, rarely score lower
+    likely: float = 0.8  # a right-heart view scores less, and a ventricle behind an artefact more
     sure: float = 0.9  # other organs rarely score higher
     clear: float = 0.94  # a ventricle in a sound image scores 0.95 to 0.98; below this, a careful look pays
     least_pool_share: float = 0.02  # of the area: a hypertrophic ventricle nearly empties in systole
@@ -59,7 +60,7 @@ class StackParameters:
 class CineParameters:
     """Which frames vouch for each other."""
 
-    fewest_frames: int = 8  # fewer are not neighbours in time
+    fewest_frames: int = 10  # fewer are not neighbours in time
     jump_share: float = 0.35  # of a region's area; a ventricle does not change so much and return within two frames
     dense_frames: int = 40  # from this count on, frames are under 25 ms apart: closer than they are acquired
     steady_share: float = 0.15  # of the area; if two frames differ by less, the one between them is interpolated

@@ -79,7 +79,7 @@ def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[
         # A clear ventricle in the wrong place, and none in the right one, is for the alignment to report.
         if guided.is_convincing or not found.is_convincing:
             found = guided
-    return [clean_view(found)]
+    return [clean_view(found, heart.size if heart else heart_size([found]))]
 
 
 def _place(planes: Sequence[Section], share: float) -> int:

@@ -83,11 +83,8 @@ def _stacks(slices: list[_Cine]) -> list[list[_Cine]]:
     stacks = []
     while slices:
         first = affine_of(slices[0].section)
-        stack = [
-            cine
-            for cine in slices
-            if geometry.angle_between(first, affine_of(cine.section)) < geometry.SAME_VIEW_DEGREES
-        ]
+        angles = [geometry.angle_between(first, affine_of(cine.section)) for cine in slices]
+        stack = [cine for cine, angle in zip(slices, angles, strict=True) if not angle > geometry.SAME_VIEW_DEGREES]
         normal = geometry.plane_normal(first)
         normal *= np.copysign(1, normal @ REFERENCE_DIRECTION)  # so that no storage order shows in the result
         stacks.append(sorted(stack, key=lambda cine: affine_of(cine.section)[:3, 3] @ normal))

@@ -24,7 +24,7 @@ def track(planes: Sequence[Section], settled: Sequence[Frames], size: float) -> 
         _track_plane(plane, own, _expected(plane, own, settled), size)
         for plane, own in zip(planes, settled, strict=True)
     )
-    cines = _cleaned_stack(cines) if planes[0].view == "sa" else [list(map(clean_view, cines[0]))]
+    cines = _cleaned_stack(cines) if planes[0].view == "sa" else [[clean_view(each, size) for each in cines[0]]]
     cines = [_mended(cine, own) for cine, own in zip(cines, settled, strict=True)]
     return [
         {frame: detection for frame, detection in enumerate(cine) if frame not in own}
@@ -97,18 +97,16 @@ def _cleaned_stack(cines: Sequence[list[Detection]]) -> list[list[Detection]]:
     ]
 
 
+def _jumps(before: Detection, own: Detection, after: Detection, side: Side) -> bool:
+    return _change(before, after, side) < CINE.jump_share < min(_change(own, before, side), _change(own, after, side))
+
+
 def _mended(cine: list[Detection], settled: Frames) -> list[Detection]:
     """A ventricle that appears, vanishes or jumps for a single frame is interpolated from the two beside it."""
     cine = list(cine)
     for frame in range(len(cine)) if len(cine) >= CINE.fewest_frames else ():
         before, own, after = cine[frame - 1], cine[frame], cine[(frame + 1) % len(cine)]
-        jumps = [
-            side
-            for side in SIDES
-            if _change(before, after, side)
-            < CINE.jump_share
-            < min(_change(own, each, side) for each in (before, after))
-        ]
+        jumps = [side for side in SIDES if _jumps(before, own, after, side)]
         if jumps and frame not in settled:
             cine[frame] = interpolate(own, before, after, jumps)
     return cine

@@ -1,11 +1,15 @@
 """Images with known labels, and other ways to store them."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
+import nibabel
 import torch
 
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.segmentation import FCN
 from monai_cmr_moco.simulation import simulate_study
 
 
@@ -16,6 +20,31 @@ def simulated(seed=0, frames=1, **options):
     return [Section.of_image(each.view, each.affine, each.image) for each in sections], [
         each.labels for each in sections
     ]
+
+
+def few(planes):
+    """Of a simulated study's planes, four slices through the ventricle and the 4Ch view."""
+    return [*planes[1:8:2], planes[-1]]
+
+
+def real_planes(path, view):
+    file = nibabel.load(path)
+    pixels = torch.tensor(file.get_fdata()).float().permute(2, 0, 1)
+    affines = [torch.tensor(geometry.slice_affine(file.affine, index)) for index in range(len(pixels))]
+    return [Section.of_image(view, affine, plane[None]) for affine, plane in zip(affines, pixels, strict=True)]
+
+
+@contextmanager
+def network_inputs():
+    """Collects the shape of each batch that a network is given."""
+    shapes = []
+
+    def note(module, inputs):
+        if isinstance(module, FCN):
+            shapes.append(inputs[0].shape)
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        yield shapes
 
 
 def same(first, second):

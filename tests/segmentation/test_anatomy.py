@@ -44,6 +44,8 @@ def removed(left=(), right=()):
         pytest.param({-10: (0,), -20: (30, 0, 0.8)}, [-20], id="atrium"),
         pytest.param({80: (30, 60)}, [80], id="stomach beside the apex"),
         pytest.param({80: (0,), 90: (0,), 100: (0,), 115: (20,)}, [115], id="far beyond the apex"),
+        pytest.param({80: (18, 0, 0.92)}, [80], id="fat that caps the apex"),
+        pytest.param({80: (7, 0, 0.8)}, [], id="the apex's doubtful tip"),
         pytest.param({30: (0,)}, [], id="a missed slice"),
         pytest.param({0: (32, 25), 40: (28, -25), 70: (10, 25)}, [], id="25 mm aside"),
         pytest.param({-10: (0,), -20: (32,), 80: (0,), 90: (15,)}, [], id="20 mm through the plane"),
@@ -71,6 +73,8 @@ def test_the_right_ventricle_is_one_body_beside_the_left(extra, false):
     assert removed(right=dict.fromkeys(range(0, 50, 10), (25, 50)) | extra) == false
 
 
-@pytest.mark.parametrize(("radius", "confidence", "kept"), [(22, 0.95, True), (22, 0.85, False), (40, 0.85, True)])
+@pytest.mark.parametrize(
+    ("radius", "confidence", "kept"), [(22, 0.95, True), (22, 0.85, False), (40, 0.85, True), (40, 0.75, False)]
+)
 def test_a_long_axis_region_must_be_sure_or_full_sized(radius, confidence, kept):
-    assert bool(clean_view(detection("2ch", disc(0, radius, 0, confidence))).left) == kept
+    assert bool(clean_view(detection("2ch", disc(0, radius, 0, confidence)), size=1).left) == kept

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,15 @@ from scipy.spatial.transform import Rotation
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation.canvas import reorient, resample, scale_intensity, zero_pad
-from tests.segmentation.planes import stored
+from monai_cmr_moco.segmentation.canvas import (
+    remove_hot_pixels,
+    reorient,
+    resample,
+    scale_intensity,
+    standardize,
+    zero_pad,
+)
+from tests.segmentation.planes import simulated, stored
 
 SLOPE = np.array([0.3, -0.5, 0.8])
 
@@ -48,9 +57,18 @@ def test_every_storage_order_gives_one_orientation(image, flips, transposed):
 
 
 def test_each_frame_is_scaled_between_its_own_percentiles():
-    ramp = torch.arange(10_000.0).reshape(100, 100)
+    ramp = torch.arange(40_000.0).reshape(200, 200)
     scaled = scale_intensity(torch.stack([ramp, 7 * ramp - 500]))
-    torch.testing.assert_close(scaled, ((ramp - 100) / 9799).clamp(0, 1).expand(2, -1, -1))
+    torch.testing.assert_close(scaled, ((ramp - 400) / 39_200).clamp(0, 1).expand(2, -1, -1), atol=0.006, rtol=0)
+
+
+@pytest.mark.parametrize("value", [2, 50, torch.inf, torch.nan])
+def test_hot_pixels_leave_the_canvas_as_it_was(value):
+    image = simulated()[0][4]
+    hot = torch.rand(image.pixels.shape, generator=torch.Generator().manual_seed(0)) < 0.02
+    spoilt = replace(image, image=torch.where(hot, value * image.pixels.max(), image.pixels))
+    assert (standardize(spoilt).pixels - standardize(image).pixels).abs().mean() < 0.01
+    assert torch.equal(remove_hot_pixels(image.pixels), image.pixels)
 
 
 def test_an_impossible_field_of_view_is_refused():

@@ -1,4 +1,9 @@
+import copy
+
+import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from monai_cmr_moco.segmentation import FCN
 from monai_cmr_moco.segmentation.weights import load_network, shipped_bundles
@@ -12,6 +17,23 @@ def test_the_folded_and_the_fused_network_are_the_literal_one():
         expected = literal(images)
         assert expected.shape == (2, 3, 64, 48)
         torch.testing.assert_close(folded(images), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("literal", [False, True])
+@given(top=st.integers(0, 40), left=st.integers(0, 40), height=st.integers(3, 30), width=st.integers(3, 21))
+@settings(max_examples=8)
+def test_a_window_has_the_logits_of_the_whole_image(literal, top, left, height, width):
+    network = copy.copy(load_network(shipped_bundles() / "sa_rv_seg"))
+    network.literal = literal
+    images, window = (
+        torch.rand(1, 1, 70, 61, generator=torch.Generator().manual_seed(0)),
+        (top, left, top + height, left + width),
+    )
+    with torch.no_grad():
+        whole, part = network(images), network(images, window)
+    assert (whole.shape, part.shape) == ((1, 4, 70, 61), (1, 4, height, width))
+    expected = whole[..., top : top + height, left : left + width]
+    torch.testing.assert_close(part[..., 1:-1, 1:-1], expected[..., 1:-1, 1:-1], atol=1e-4, rtol=0)
 
 
 def test_both_heads_train_alike():
