@@ -23,8 +23,8 @@ def as_meta_tensor(image: Section) -> MetaTensor:
     return MetaTensor(image.pixels[..., None], affine=image.affine)
 
 
-def as_plane_image(tensor: MetaTensor, view: View, device: torch.device | None = None) -> Section:
-    return Section.of_image(view, tensor.affine, tensor.as_tensor()[..., 0].to(device))
+def as_plane_image(tensor: MetaTensor, view: View) -> Section:
+    return Section.of_image(view, tensor.affine, tensor.as_tensor()[..., 0])
 
 
 def read_image(plane: Plane, frames: Sequence[int]) -> Section:

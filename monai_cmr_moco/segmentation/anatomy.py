@@ -58,7 +58,7 @@ def _left_ventricle(slices: list[_Slice], normal: Floats, count: int) -> list[_S
     body = _body(on_axis)
     wide = SEARCH.wide_share * max(each.region.area_mm2 for each in body)
     apex = towards_apex(normal, [each.height for each in body], [each.region.area_mm2 for each in body])
-    up = -apex @ normal if len(body) > 3 else 0  # fewer slices do not tell which end is the base
+    up = float(-apex @ normal) if len(body) > 3 else 0  # fewer slices do not tell which end is the base
     last_wide = max(up * each.height for each in body if each.region.area_mm2 >= wide)
 
     def belongs(each: _Slice) -> bool:

@@ -49,11 +49,9 @@ class Predictor:
         batches = list(self._batches(looks))
         regions = [self._regions(batch) for batch in batches]
         profiles = transfer([each for _, each in regions], "cpu")
-        detections = {
-            look: detection_of(look, *result)
-            for batch, (log_odds, _), batch_profiles in zip(batches, regions, profiles, strict=True)
-            for look, *result in zip(batch, log_odds, batch_profiles.numpy(), strict=True)
-        }
+        detections = {}
+        for batch, (log_odds, _), fetched in zip(batches, regions, profiles, strict=True):
+            detections.update(zip(batch, map(detection_of, batch, log_odds, fetched.numpy()), strict=True))
         return [detections[look] for look in looks]
 
     def _batches(self, looks: Sequence[Look]) -> Iterator[list[Look]]:

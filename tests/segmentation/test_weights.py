@@ -31,8 +31,13 @@ def change_bias(bundle, output, change):
     change_metadata(bundle, weights_sha256=file_hash(path))
 
 
+def blind(bundle):
+    """Give the bundle weights that find nothing."""
+    change_bias(bundle, 0, 1000)
+
+
 def test_own_weights_serve_their_view_and_the_shipped_ones_the_rest(copy):
-    change_bias(copy, 0, 1000)  # all is background
+    blind(copy)
     for folder in (copy, copy.parent):
         own = Segmenter(folder)
         assert [view for view, hashed in own.fingerprints.items() if hashed != Segmenter().fingerprints[view]] == [
@@ -46,7 +51,7 @@ def test_own_weights_for_one_ventricle_leave_the_other_to_the_shipped_ones(tmp_p
     shipped = torch.cat(Segmenter().segment(slices))
     for name, own, other in (("sa_rv_seg", RIGHT_VENTRICLE, BLOOD_POOL), ("sa_seg", BLOOD_POOL, RIGHT_VENTRICLE)):
         bundle = shutil.copytree(shipped_bundles() / name, tmp_path / name)
-        change_bias(bundle, *{"sa_rv_seg": (3, -1000), "sa_seg": (2, 4)}[name])
+        change_bias(bundle, *{"sa_rv_seg": (3, -1000), "sa_seg": (1, -6)}[name])
         labels = torch.cat(Segmenter(bundle).segment(slices))
         assert dice([shipped], [labels], own) < 0.9 < dice([shipped], [labels], other)
 
