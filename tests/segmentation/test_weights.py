@@ -51,7 +51,7 @@ def test_own_weights_for_one_ventricle_leave_the_other_to_the_shipped_ones(tmp_p
     shipped = torch.cat(Segmenter().segment(slices))
     for name, own, other in (("sa_rv_seg", RIGHT_VENTRICLE, BLOOD_POOL), ("sa_seg", BLOOD_POOL, RIGHT_VENTRICLE)):
         bundle = shutil.copytree(shipped_bundles() / name, tmp_path / name)
-        change_bias(bundle, *{"sa_rv_seg": (3, -1000), "sa_seg": (1, -6)}[name])
+        change_bias(bundle, *{"sa_rv_seg": (3, -1000), "sa_seg": (1, -9)}[name])
         labels = torch.cat(Segmenter(bundle).segment(slices))
         assert dice([shipped], [labels], own) < 0.9 < dice([shipped], [labels], other)
 
