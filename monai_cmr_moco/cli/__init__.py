@@ -14,6 +14,7 @@ from monai_cmr_moco.cli.commands.pack import pack
 from monai_cmr_moco.cli.commands.simulate import simulate
 from monai_cmr_moco.cli.commands.summarize import summarize
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.startup import collect_garbage_rarely
 
 
 def build_app() -> typer.Typer:
@@ -30,6 +31,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Always ends in ``SystemExit``."""
+    if arguments is None:  # this is the program, and no call from another
+        collect_garbage_rarely()
     try:
         build_app()(arguments, prog_name="cmr-moco")
     except (MocoError, OSError) as error:

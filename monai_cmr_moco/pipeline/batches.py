@@ -122,20 +122,10 @@ def _on_own_gpu(work: Work, _: Sequence[torch.device]) -> Reply | None:
 
 def _segmented(batch: Sequence[Work], segmenter: Segmenter) -> list[list[Section]]:
     studies = _moved([work.sections for work in batch], segmenter.device)
-    images = [[section for section in study if section.image is not None] for study in studies]
-    known = [[k for s, k in zip(work.sections, work.known, strict=True) if s.image is not None] for work in batch]
-    found = iter(labels for study in segmenter.segment_studies(images, known) for labels in study)
+    found = segmenter.segment_studies(studies, [work.known for work in batch])
     return [
-        [
-            replace(
-                section,
-                labels=next(found)
-                if section.image is not None
-                else torch.stack([given[n] for n in sorted(given)]).to(segmenter.device),
-            )
-            for section, given in zip(study, work.known, strict=True)
-        ]
-        for study, work in zip(studies, batch, strict=True)
+        [replace(section, labels=labels) for section, labels in zip(*study, strict=True)]
+        for study in zip(studies, found, strict=True)
     ]
 
 
