@@ -53,7 +53,7 @@ class Heart:
     def holds(self, detection: Detection) -> bool:
         """Whether a left ventricle was detected no further from the stack's than a breath-hold explains."""
         return (region := detection.left) is not None and any(
-            np.linalg.norm(section.centroid - region.centroid) < SEARCH.reach_mm + section.radius_mm / 2
+            np.linalg.norm(section.centroid - region.centroid) < SEARCH.reach_mm + region.radius_mm / 2
             for section in self.sections
         )
 
@@ -61,7 +61,7 @@ class Heart:
 def find_in_stack(slices: Sequence[Section]) -> Search[list[Detection]]:
     """The ventricles in one frame of a stack's ``slices``, given in their order."""
     found = yield from _find_quickly(slices)
-    if not _is_confirmed(found):
+    if len(slices) < len(SEARCH.survey_places) or not _is_confirmed(found):
         found = yield from _survey(slices, found)
     found = yield from together(_check_slice(image, found, place) for place, image in enumerate(slices))
     return clean_stack(found)
@@ -77,8 +77,8 @@ def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[
     elif not (found.is_clear and heart.holds(found)):
         guided = yield from look_carefully(planes[0], outline_of(heart.sections), heart.size)
         # A clear ventricle in the wrong place, and none in the right one, is for the alignment to report.
-        if guided.is_convincing or not found.is_convincing:
-            found = guided
+        credible = [each for each in (guided, found) if heart.holds(each) or each.is_clear]
+        found = max(credible, key=lambda each: (each.is_convincing, heart.holds(each)), default=found.keeping())
     return [clean_view(found, heart.size if heart else heart_size([found]))]
 
 

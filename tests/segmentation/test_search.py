@@ -62,6 +62,26 @@ def test_planes_that_are_far_off_keep_their_labels(axis, distance):
     assert min(dice([truth], [each], BLOOD_POOL) for truth, each in zip(truths, labels, strict=True)) > 0.85
 
 
+def shrunk(pixels, size):
+    """``pixels`` at this size, in the middle of an image as large as before."""
+    small = functional.interpolate(pixels[None].float(), scale_factor=size, mode="nearest-exact")[0]
+    (top, left), (height, width) = (
+        (torch.tensor(pixels.shape[1:]) - torch.tensor(small.shape[1:])) // 2,
+        small.shape[1:],
+    )
+    result = torch.zeros(pixels.shape)
+    result[:, top : top + height, left : left + width] = small
+    return result
+
+
+def test_a_view_that_the_usual_look_misses_is_found_by_a_closer_one_in_each_frame():
+    images, truths = map(few, simulated(frames=2, shape=(256, 224), spacing=0.9))
+    images[-1] = replace(images[-1], image=shrunk(images[-1].pixels, 0.45))
+    labels = segment(images)[-1]
+    for truth, found in zip(shrunk(truths[-1], 0.45), labels, strict=True):
+        assert dice([truth], [found], BLOOD_POOL) > 0.88
+
+
 def test_a_slice_and_a_view_with_a_wrong_position_are_found_whole():
     images, truths = map(few, simulated())
     images = [replace(each, image=padded(each.pixels).roll(90 * (n in (1, 4)), 2)) for n, each in enumerate(images)]

@@ -78,7 +78,7 @@ def test_a_dense_cine_is_labelled_as_well_from_every_other_frame():
     images, truths = (planes[4:5] for planes in simulated(frames=40, views=("sa",)))
     with network_inputs() as shapes:
         labels = segment(images)
-    assert images_seen(shapes) < 28
+    assert images_seen(shapes) < 29
     for value in (BLOOD_POOL, MYOCARDIUM):
         seen, between = (dice([truths[0][start::2]], [labels[0][start::2]], value) for start in (1, 2))
         assert between > max(seen - 0.002, 0.85)

@@ -62,8 +62,8 @@ def test_the_shipped_networks_share_a_pass_and_a_batch():
         Segmenter().segment([replace(image, view=view) for view in ("2ch", "3ch", "4ch")])
     assert shapes[0][0] == 3
     with network_inputs() as shapes:
-        assert RIGHT_VENTRICLE in Segmenter().segment(simulated()[0][4:5])[0]
-    assert len(shapes) == 2  # the coarse look and the window
+        assert RIGHT_VENTRICLE in Segmenter().segment(simulated()[0][3:6])[0]
+    assert [shape[0] for shape in shapes] == [1, 3]  # the coarse look and the windows
 
 
 def test_a_folder_without_a_bundle_or_with_two_for_a_view_is_refused(copy):
