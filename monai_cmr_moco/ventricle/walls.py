@@ -28,9 +28,8 @@ class WallFit:
     nodes: int = 110  # bumps on each wall: about 12 mm apart
     levels_mm: tuple[float, ...] = (1.6, 1.0)  # the noise in each pass, from a stiff fit to a supple one
     correlation_mm: float = 15.0  # a stretch of contour this long counts as one measurement
-    offset_mm: float = 0.4  # by which a whole contour is drawn too wide or too narrow
-    shift_mm: float = 0.25  # what is left of a plane's motion after correction
-    rotation: float = 0.02  # of the heart between breath-holds, in radians, which shifts do not correct
+    offset_mm: float = 0.55  # by which a whole contour is drawn too wide or too narrow
+    rotation: float = 0.025  # of the heart between breath-holds, in radians, which shifts do not correct
     fault_levels: float = 2.5  # a stretch this many noise levels off the surface counts half
     beyond_valve_mm: float = 2.0  # points further beyond the valve plane are of the atrium or the aorta
     valve_depth_mm: float = 6.0  # how far the leaflets reach into the cavity
@@ -116,10 +115,10 @@ def _stretch_squares(distances: Floats, used: np.ndarray) -> Floats:
 
 
 def _nuisance(spokes: Floats, normals: Floats, scale: float) -> Floats:
-    """(T, P, 2, K, 8): how a plane's points move off the walls for one standard deviation of each of its own errors."""
+    """(T, P, 2, K, 5): how a plane's points move off the walls for one standard deviation of each of its own errors."""
     offsets = np.zeros((*normals.shape[:-1], 2))
     offsets[:, :, ENDOCARDIUM, :, 0] = offsets[:, :, EPICARDIUM, :, 1] = WALLS.offset_mm * scale
-    moves = [offsets, WALLS.shift_mm * scale * normals, WALLS.rotation * np.cross(spokes, normals)]
+    moves = [offsets, WALLS.rotation * np.cross(spokes, normals)]
     return np.concatenate(moves, axis=-1)
 
 
