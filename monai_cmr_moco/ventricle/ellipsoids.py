@@ -46,9 +46,10 @@ class Ellipsoids:
         radii = borders.radii[:, borders.short_axis]
         radius = (radii**3).sum(axis=1) / (radii**2).sum(axis=1).clip(min=1e-9)
         apex, unseen = _apex_heights(borders), radius[:, EPICARDIUM] == 0
-        wall = USUAL.wall_share * radius[unseen, ENDOCARDIUM]
-        radius[unseen, EPICARDIUM] = radius[unseen, ENDOCARDIUM] + wall
-        apex[unseen, EPICARDIUM] = apex[unseen, ENDOCARDIUM] - wall
+        wall = np.where(unseen, USUAL.wall_share * radius[:, ENDOCARDIUM], np.diff(radius)[:, 0])
+        radius[:, EPICARDIUM] = radius[:, ENDOCARDIUM] + wall
+        # A stack seldom shows the apical cap, which is about half as thick as the wall.
+        apex[:, EPICARDIUM] = np.minimum(apex[:, EPICARDIUM], apex[:, ENDOCARDIUM] - wall / 2)
         radius, apex = beat.smooth(radius).clip(min=2), beat.smooth(apex)
 
         reach = np.maximum((1 - USUAL.centre_depth) * (valve.heights[:, None] - apex), radius / 2)

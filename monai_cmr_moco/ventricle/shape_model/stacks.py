@@ -37,7 +37,7 @@ def find_stacks(inputs: Sequence[Path], pattern: str | None = None) -> list[Path
     return list(dict.fromkeys(found))
 
 
-def read_stack(path: Path, values: tuple[int, int] | None = None) -> list[Section]:
+def read_stack(path: Path, values: tuple[int, ...] | None = None) -> list[Section]:
     """The first frame of a short-axis label stack, which needs a spacing but no position.
 
     Args:
@@ -47,7 +47,7 @@ def read_stack(path: Path, values: tuple[int, int] | None = None) -> list[Sectio
     volume = Volume.open(path)
     if not is_label_file(volume) or not (values := values or ventricle_values(volume)):
         raise StudyError(f"{path} holds no labels.", "not labels")
-    stored, (blood_pool, myocardium) = volume.read([0]), values
+    stored, (blood_pool, myocardium, *_) = volume.read([0]), values
     labels = torch.from_numpy(np.select([stored == blood_pool, stored == myocardium], [BLOOD_POOL, MYOCARDIUM])).byte()
     return [
         Section("sa", torch.tensor(geometry.slice_affine(volume.affine, index)), labels[..., index])
@@ -55,7 +55,7 @@ def read_stack(path: Path, values: tuple[int, int] | None = None) -> list[Sectio
     ]
 
 
-def read_outline(path: Path, values: tuple[int, int] | None = None) -> Outline:
+def read_outline(path: Path, values: tuple[int, ...] | None = None) -> Outline:
     """The ventricle in a file, as for ``read_stack``. It must be whole enough to learn from."""
     sections = read_stack(path, values)
     try:
