@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.algebra import identity_like
-from monai_cmr_moco.core.labels import BLOOD_POOL, RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import BLOOD_POOL, RIGHT_VENTRICLE, is_left_ventricle, left_ventricle
 from monai_cmr_moco.core.section import Section
 
 
@@ -68,7 +68,7 @@ class PlaneBatch:
         slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]
         affines = with_unit_normal(torch.stack([section.affine for section in sections]).to(device))
         margins = (margin_mm / affines[:, :3, :2].norm(dim=1)).round().long() + 2
-        labels, firsts, lasts, unknown = _left_ventricles([section.labels.to(device) for section in sections])
+        labels, firsts, lasts, unknown = _bounded([section.labels.to(device) for section in sections])
         sizes = torch.tensor([plane.shape[1:] for plane in labels], device=device)
         starts = (firsts - margins).clamp(min=0) * (lasts >= 0)
         stops = (lasts + 1 + margins).minimum(sizes) * (lasts >= 0)
@@ -95,8 +95,8 @@ class PlaneBatch:
             affines=padded(affines, identity_like(affines, 4)),
             sizes=padded(stops - starts),
             margins=padded(margins),
-            labels=cropped(labels),
-            images=cropped([section.pixels for section in sections]) if with_images else None,
+            labels=left_ventricle(cropped(labels)),
+            images=cropped([section.pixels.to(device) for section in sections]) if with_images else None,
             short_axis=padded(short_axis),
             long_axis=padded(~short_axis),
             unknown_labels=padded(unknown),
@@ -205,8 +205,8 @@ def _working_device(labels: Tensor) -> torch.device:
     return torch.device("cpu") if labels.device.type == "mps" else labels.device
 
 
-def _left_ventricles(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
-    """Of N planes: the left ventricle, its first and last pixels (N, 2) or -1, and which (N,) hold unknown values."""
+def _bounded(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
+    """N planes as bytes, the left ventricle's first and last pixels (N, 2) or -1, and which hold unknown values."""
     alike = defaultdict(list)
     for position, plane in enumerate(labels):
         alike[plane.shape, plane.dtype].append(position)
@@ -215,9 +215,10 @@ def _left_ventricles(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Te
     for positions in alike.values():
         given = torch.stack([labels[position] for position in positions])
         values = given if given.dtype == torch.uint8 else given.byte().masked_fill(given != given.byte().long(), 255)
-        ventricles = left_ventricle(values)
-        planes.update(zip(positions, ventricles, strict=True))
-        occupied = [ventricles.amax(across).amax(1).clamp(max=1) for across in (3, 2)]
+        planes.update(zip(positions, values, strict=True))
+        # Background wraps round to 255, so that the least value in a row tells whether the left ventricle is there.
+        wrapped = values - 1
+        occupied = [is_left_ventricle(wrapped.amin(across).amin(1) + 1).byte() for across in (3, 2)]
         firsts = [line.argmax(1) for line in occupied]
         lasts = [(line.shape[1] - line.flip(1).argmax(1)) * line.amax(1) - 1 for line in occupied]
         found.append(torch.stack([*firsts, *lasts, values.flatten(1).amax(1)], 1))

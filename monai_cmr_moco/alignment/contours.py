@@ -6,6 +6,7 @@ to the ventricle. They are laid out in world space, so the points do not depend 
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final
 
 import torch
@@ -54,7 +55,7 @@ class Contours:
     on_valve: Tensor
     long_axis: Tensor
 
-    @property
+    @cached_property
     def spokes(self) -> Tensor:
         """From each plane's centroid to its points."""
         return self.points - self.centroids[..., None, None, :]
@@ -69,7 +70,7 @@ class Contours:
         """(S, frames, P): whether the epicardium goes all the way round."""
         return self.on_myocardium[..., EPICARDIUM, :].all(-1)
 
-    @property
+    @cached_property
     def radii(self) -> Tensor:
         """(S, frames, P): the epicardium's mean distance from the centroid, or 0 if there is none."""
         distances = self.spokes[..., EPICARDIUM, :, :].norm(dim=-1, keepdim=True)
@@ -144,28 +145,28 @@ def _centroids(masks: Tensor, spacings: Tensor) -> Tensor:
 def _radii(masks: Tensor, centroids: Tensor, rays: Tensor, length: float) -> Tensor:
     """How far (S, frames, P, 2, K) each ray runs to the last of the blood pool, and to the outside of the wall."""
     count = math.ceil(length / RAYS.step_mm) + 3
-    steps = torch.arange(count, device=masks.device, dtype=masks.dtype)[:, None]
+    steps = torch.arange(count, device=masks.device, dtype=torch.int8)[:, None]  # bytes are the quickest
     scale = 2 / masks.new_tensor(masks.shape[-2:])
     starts = ((centroids + 0.5) * scale - 1).flip(-1).tile(rays.shape[-2])[..., None, :]
     strides = (rays * scale * RAYS.step_mm).flip(-1).flatten(2)[:, None, :, None]
-    grid = torch.addcmul(starts, steps, strides).view(-1, count, rays.shape[-2], 2)
+    grid = torch.addcmul(starts, steps.float(), strides).view(-1, count, rays.shape[-2], 2)
     profiles = grid_sample(masks.flatten(0, 2), grid, align_corners=False)
 
     def first(found: Tensor) -> Tensor:
         return count - (found * (count - steps)).amax(1, keepdim=True)
 
     # Background ends a ray only past the wall, so holes in the blood pool do not; a ray with no wall ends at a valve.
-    pool, labelled = profiles.round().unbind(1)
+    pool, labelled = profiles.add(0.5).char().unbind(1)
     wall = first(labelled - pool)
     start = torch.where(wall < count, wall, first(labelled))
-    end = first((1 - labelled) * (steps - start).clamp(0, 1))
-    past_pool = (pool * (end - steps).clamp(0, 1) * (steps + 1)).amax(1, keepdim=True)
+    end = first((1 - labelled) * (steps - start).clamp_(0, 1))
+    past_pool = (pool * (end - steps).clamp_(0, 1) * (steps + 1)).amax(1, keepdim=True)
     detached = (wall > past_pool + 1) | (start == count)
     first_outside = torch.cat([past_pool, torch.where(detached, past_pool, end)], 1)
     # The area under the profile around a border places it more finely than the crossing of one half does.
     around = first_outside.long()[:, :, None] + torch.arange(-2, 2, device=masks.device)[:, None]
     area = profiles.gather(2, around.clamp(0, count - 1)).sum(2)
-    return ((first_outside - 2.5 + area) * RAYS.step_mm * (first_outside > 0)).unflatten(0, masks.shape[:3])
+    return ((area + first_outside - 2.5) * RAYS.step_mm * (first_outside > 0)).unflatten(0, masks.shape[:3])
 
 
 def _reach(batch: PlaneBatch, centroids: Tensor, rays: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ from monai_cmr_moco.core.options import METHODS
 from monai_cmr_moco.core.section import Section
 
 _STATUSES: Final[tuple[PlaneStatus, ...]] = ("no_ventricle", "no_crossing", "aligned")
-_CONTOUR_POINTS: Final = 32
+# Each point of a contour is the mean of three rays.
+_RAYS, _CONTOUR_POINTS = 96, 32
 # Bounds the memory in use, whatever the number of studies.
 _FRAMES_PER_BATCH: Final = 128
 
@@ -108,7 +109,7 @@ def _corrections(
 ) -> Iterator[Correction]:
     device = studies[0][0].affine.device
     with torch.inference_mode():
-        contours = find_contours(batch).thinned(_CONTOUR_POINTS)
+        contours = find_contours(batch, _RAYS).thinned(_CONTOUR_POINTS)
         if method == "joint":
             has_ventricle, aligned, shifts, covariances = _joint(batch, contours, in_plane_only)
         else:

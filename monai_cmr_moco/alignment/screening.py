@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Final
 
+import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import masked_mean
+from monai_cmr_moco.alignment.algebra import identity_like, masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 
@@ -26,9 +27,9 @@ class Misfit:
 
     distance_mm: float = 3.5  # half of each of its borders lies this far from the fitted surface
     most_planes: float = 0.25  # if a larger share of the planes does, there is no telling which are wrong
-    # A label with no cavity fits anywhere near the apex, so it is judged by how far it would have to move:
-    breaths: float = 3.0  # this many times the root mean square of the other planes' shifts,
-    shift_mm: float = 8.0  # and at least this far
+    # A label with no cavity fits anywhere near the apex, so it is judged by how far beside its neighbour it lies:
+    breaths: float = 3.5  # this many times the root mean square of the slices' shifts,
+    beside_mm: float = 12.0  # and further than an apex bends
 
 
 ROOT: Final = AorticRoot()
@@ -51,15 +52,27 @@ def at_odds(batch: PlaneBatch, contours: Contours, used: Tensor, distances: Tens
         shifts: (S, P, 3), with which they were measured.
     """
     scale = batch.scale[:, None]
-    far = (distances.abs() > MISFIT.distance_mm * scale[..., None, None, None]) & contours.on_myocardium
+    # A stack alone keeps its motion through the planes, which is about as large as that within them.
+    breath = masked_mean((shifts - masked_mean(shifts, used)).square(), used).sum(-1).sqrt()
+    limit = MISFIT.distance_mm * scale + breath * batch.stack_alone[:, None]
+    far = (distances.abs() > limit[..., None, None, None]) & contours.on_myocardium
     misfits = (2 * far.sum((1, 4)) >= contours.on_myocardium.sum((1, 4))).all(-1) & far.flatten(3).any(3).any(1)
     misfits &= misfits.sum(1, keepdim=True) <= MISFIT.most_planes * used.sum(1, keepdim=True, dtype=scale.dtype)
-    anchors = used & batch.has_cavity
-    squares = (shifts - masked_mean(shifts, anchors)).square().sum(-1)
-    limit = (MISFIT.breaths**2 * masked_mean(squares[..., None], anchors)[..., 0]).maximum(
-        (MISFIT.shift_mm * scale) ** 2
-    )
-    return misfits | (used & ~anchors & (squares > limit) & anchors.any(1, keepdim=True))
+    return misfits | _stray_caps(batch, contours, used, shifts)
+
+
+def _stray_caps(batch: PlaneBatch, contours: Contours, used: Tensor, shifts: Tensor) -> Tensor:
+    """Which slices (S, P) hold a closed label with no cavity, too far beside the nearest slice's to be the apex."""
+    slices, centroids = used & batch.short_axis & batch.has_cavity, contours.centroids.mean(1)
+    axis = contours.long_axis[..., None]
+    sideways = identity_like(axis, 3) - axis @ axis.mT
+    shifts = shifts - masked_mean(shifts, slices)
+    heights = centroids @ axis
+    nearest = (heights - heights.mT).abs().where(slices[:, None], torch.inf).argmin(-1, keepdim=True)
+    beside = ((centroids - (centroids + shifts).take_along_dim(nearest, 1)) @ sideways).norm(dim=-1)
+    breath = masked_mean((shifts @ sideways).square(), slices).sum(-1).sqrt()
+    far = (beside > MISFIT.breaths * breath) & (beside > MISFIT.beside_mm * batch.scale[:, None])
+    return far & used & batch.short_axis & ~slices & contours.closed.all(1) & slices.any(1, keepdim=True)
 
 
 def _shows_aortic_root(batch: PlaneBatch, contours: Contours) -> Tensor:
@@ -68,10 +81,13 @@ def _shows_aortic_root(batch: PlaneBatch, contours: Contours) -> Tensor:
     The ventricle's own base is either as wide as the rest or cut open.
     """
     axis = contours.long_axis[:, None, :, None]
-    valves = contours.on_valve.flatten(2)
-    heights = ((contours.centroids - masked_mean(contours.points.flatten(2, 4), valves)) @ axis)[..., 0]
+    heights, valves = (contours.centroids @ axis)[..., 0], contours.on_valve.flatten(2)
     radii = contours.radii
-    widest = (radii * batch.short_axis[:, None]).amax(-1, keepdim=True)
-    narrow = radii < widest * (ROOT.width + ROOT.wider_per_mm * heights.clamp(min=0)).clamp(max=ROOT.widest)
-    rings = narrow & contours.closed & (heights > -ROOT.below_valves_mm) & valves.any(-1, keepdim=True)
+    widest, at = (radii * batch.short_axis[:, None]).max(-1, keepdim=True)
+    # Where no view shows the valves, they are at least no lower than the widest slice.
+    seen = (masked_mean(contours.points.flatten(2, 4), valves) @ axis)[..., 0]
+    lowest = heights.gather(-1, at) + ROOT.below_valves_mm * batch.scale.view(-1, 1, 1)
+    above = (heights - seen.where(valves.any(-1, keepdim=True), lowest)) / batch.scale.view(-1, 1, 1)
+    narrow = radii < widest * (ROOT.width + ROOT.wider_per_mm * above.clamp(min=0)).clamp(max=ROOT.widest)
+    rings = narrow & contours.closed & (above > -ROOT.below_valves_mm)
     return batch.short_axis & (rings | (radii == 0)).all(1) & rings.any(1)

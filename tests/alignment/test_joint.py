@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -153,7 +154,7 @@ def test_a_slice_that_shows_something_else_stays_where_it_is(fault):
     assert not correction.shifts[-1].any()
 
 
-@pytest.mark.parametrize("options", [{}, {"motion_mm": 7}, {"views": ONE_VIEW}])
+@pytest.mark.parametrize("options", [{}, {"breathing": Breathing(7, rotation_degrees=2)}, {"views": ONE_VIEW}])
 def test_the_95_percent_regions_hold_the_truth_that_often(options):
     inside = np.concatenate([covered(*pair) for pair in corrected(20, **NOISE, **options)])
     assert 0.9 <= np.mean(inside) <= 0.99
@@ -168,3 +169,56 @@ def test_the_direction_that_one_view_cannot_see_is_uncertain():
         covariances = correction.covariances[:-1].nanmean(0)
         ratios.append((across @ covariances @ across) / (along @ covariances @ along))
     assert np.median(ratios) > 2
+
+
+@pytest.mark.parametrize("size", [0.5, 1.6])
+def test_a_heart_of_any_size_gets_the_same_shifts_in_proportion(size):
+    def scaled(section):
+        return replace(section, affine=section.affine * torch.tensor([size, size, size, 1])[:, None])
+
+    for simulated, adult in corrected(3, **NOISE):
+        correction = align([scaled(section) for section in simulated.sections()])
+        assert correction.statuses == adult.statuses
+        assert simulated.errors(correction.shifts / size).in_plane.mean() < mean_error(simulated, adult) + 0.05
+
+
+def test_a_thick_heart_at_end_systole_aligns_too():
+    studies = [study(seed, frames=5, disease="hypertrophy", **NOISE) for seed in range(4)]
+    for simulated, correction in zip(studies, align_studies([s.sections((2,)) for s in studies]), strict=True):
+        assert correction.statuses[3:7] == ("aligned",) * 4
+        assert simulated.errors(correction.shifts).in_plane[3:7].mean() < 1
+
+
+def test_a_view_far_off_along_its_normal_is_recovered_or_said_to_be_uncertain():
+    misses, unsaid = [], 0
+    for simulated, _ in corrected(2, label_noise_mm=0.5):
+        for position, distance in itertools.product((-3, -2, -1), (-10, 10)):
+            sections = simulated.sections()
+            step = distance * normal(sections[position])
+            correction = align(with_plane(sections, position, sections[position].shifted(step)))
+            shifts = correction.shifts.clone()
+            shifts[position] += step
+            misses.append(simulated.errors(shifts).in_3d[position])
+            unsaid += misses[-1] > max(5, 3 * float(correction.covariances[position].trace()) ** 0.5)
+    assert np.mean(misses) < 3.5
+    assert unsaid <= 1  # a view that lands as far on the other side of the axis is just as wide there
+
+
+def blob_beside_the_apex(sections):
+    return with_ball(
+        sections[9], middle(sections[5]) + 4 * sections[9].affine[:3, 2] + 13 * sections[9].affine[:3, 0], 0, 6
+    ), 9
+
+
+def ring_of_another_size(sections):
+    return with_ball(sections[4], middle(sections[4]) + 4 * sections[4].affine[:3, 0], 13, 21), 4
+
+
+@pytest.mark.parametrize("fault", [blob_beside_the_apex, ring_of_another_size])
+def test_a_label_at_odds_with_the_surface_stays_where_it_is_and_is_reported(fault):
+    simulated = study(label_noise_mm=0.5)
+    wrong, position = fault(simulated.sections())
+    correction = align(with_plane(simulated.sections(), position, wrong))
+    assert not correction.shifts[position].any()
+    assert correction.statuses[position] == "no_ventricle"
+    assert (position,) in [notice.planes for notice in correction.notices]

@@ -1,6 +1,6 @@
 """What all three methods have in common."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
 
-from monai_cmr_moco.alignment import METHODS, align, align_studies
+from monai_cmr_moco.alignment import METHODS, align, align_each, align_studies
 from monai_cmr_moco.core.errors import MocoError, StudyError
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE
 from tests.alignment.cases import cropped, flipped, mean_error, normal, refined, study, transposed, with_plane
+from tests.segmentation.synchronisations import PretendGpu
 
 BY_LABELS = pytest.mark.parametrize("method", ["joint", "ssd"])
 
@@ -133,3 +136,108 @@ def test_nonsense_labels_give_finite_shifts_or_a_refusal(seed, method):
     sections = [replace(s, labels=rng.choice(chosen)(s.labels)) for s in study().sections() if rng.random() < 0.6]
     with suppress(StudyError):
         assert align(sections, method).shifts.isfinite().all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_right_ventricle_is_no_part_of_the_left(method):
+    with_right, without = (study(1, labels_only=False, right_ventricle=right).sections() for right in (True, False))
+    assert any((section.labels == RIGHT_VENTRICLE).any() for section in with_right)
+    assert torch.equal(align(with_right, method).shifts, align(without, method).shifts)
+
+
+@pytest.mark.parametrize("value", [4, 255, 257, -1, 1.5, torch.nan])
+def test_a_value_that_is_no_label_is_refused(value):
+    sections = study().sections()
+    labels = sections[3].labels.to(torch.uint8 if value in (4, 255) else torch.float32, copy=True)
+    labels[0, 0, 0] = value
+    with pytest.raises(StudyError, match="labels must be 0"):
+        align(with_plane(sections, 3, replace(sections[3], labels=labels)))
+
+
+def test_labels_of_any_type_give_the_same_shifts():
+    sections = study().sections()
+    types = [torch.int64, torch.float32, torch.uint8]
+    mixed = [replace(s, labels=s.labels.to(types[position % 3])) for position, s in enumerate(sections)]
+    assert torch.equal(align(mixed).shifts, align(sections).shifts)
+
+
+def test_a_study_that_cannot_be_aligned_costs_its_batch_nothing():
+    sound = study().sections()
+    lost = sound[0].shifted(torch.full((3,), torch.nan))
+    outcomes = align_each([emptied(sound, ["sa"]), sound, [*sound, lost], [], sound[:-3]])
+    causes = [outcome.cause if isinstance(outcome, StudyError) else None for outcome in outcomes]
+    assert causes == ["no ventricle", None, "missing geometry", "no short-axis stack", None]
+    torch.testing.assert_close(outcomes[1].shifts, align(sound).shifts, atol=0.01, rtol=0)
+
+
+class Tf32(TorchFunctionMode):
+    """Products of float32 matrices with ten bits of mantissa, as on a GPU that is allowed to."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if any(name in getattr(function, "__name__", "") for name in ("matmul", "mm", "einsum", "conv")):
+            is_single = [isinstance(arg, torch.Tensor) and arg.dtype == torch.float32 for arg in args]
+            args = [a.half().float() if single else a for a, single in zip(args, is_single, strict=True)]
+        return function(*args, **kwargs or {})
+
+
+class DeterministicCuda(TorchFunctionMode):
+    """Refuses what CUDA does in deterministic mode, by the list in ``torch.use_deterministic_algorithms``."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        assert getattr(function, "__name__", "") not in ("median", "nanmedian", "kthvalue", "histc", "bincount", "put_")
+        return function(*args, **kwargs or {})
+
+
+@contextmanager
+def default_type(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_callers_global_modes_change_nothing(method):
+    sections = study(1, labels_only=False).sections()
+    expected = align(sections, method)
+    for mode in (torch.autocast("cpu"), Tf32(), DeterministicCuda(), *map(default_type, (torch.float64, torch.half))):
+        with mode:
+            correction = align(sections, method)
+        assert torch.equal(correction.shifts, expected.shifts), mode
+        assert correction.notices == expected.notices
+
+
+@pytest.mark.parametrize("affines_too", [False, True])
+def test_a_further_study_does_not_make_the_host_wait_for_the_gpu(affines_too):
+    waits = []
+    with PretendGpu() as gpu:
+        sections = [
+            replace(s, labels=s.labels.to(gpu.device), affine=s.affine.to(gpu.device) if affines_too else s.affine)
+            for s in study().sections()
+        ]
+        for count in (1, 1, 3):
+            gpu.waits.clear()
+            correction = align_studies([sections] * count)[0]
+            waits.append(len(gpu.waits))
+        assert correction.shifts.device == sections[0].affine.device
+    assert waits[2] == waits[1]
+
+
+class OnMps(torch.Tensor):
+    """Claims to lie on Apple's GPU, and allows nothing but a move to the CPU."""
+
+    device = torch.device("mps")
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        assert function.__name__ in ("__get__", "__len__") or (function.__name__, args[1].type) == ("to", "cpu")
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(args[0].as_subclass(torch.Tensor), *args[1:], **kwargs or {})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_tensors_on_a_device_without_float64_are_aligned_on_the_cpu(method):
+    sections = study(1, labels_only=False).sections()
+    on_mps = [replace(s, labels=s.labels.as_subclass(OnMps), image=s.image.as_subclass(OnMps)) for s in sections]
+    assert torch.equal(align(on_mps, method).shifts, align(sections, method).shifts)

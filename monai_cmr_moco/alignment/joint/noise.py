@@ -28,13 +28,13 @@ class NoiseModel:
     rounding_mm: float = 0.35  # the level that rounding alone gives
     least_mm: float = 0.15  # allowed for beyond that
     per_gap: float = 1.08  # the level for each mm of mean gap
-    usual_mm: float = 1.4  # the level where there are only a few gaps to tell
+    usual_mm: float = 1.3  # the level where there are only a few gaps to tell
     few_gaps: int = 7
     sound_medians: float = 2.5  # gaps count up to this many times their median, so that faults do not raise the level
     usual_worst_view: float = 1.1  # the mean gap of a sound study's worst view, as a multiple of the level
     base_mm: float = 0.8  # added at the base, where labellers and networks disagree most
     base_depth_mm: float = 3.0  # over which that fades
-    own_rotation: float = 1.0  # each breath's own, as a multiple of the rotation that all share
+    own_rotation: float = 0.7  # each breath's own, as a multiple of the rotation that all share
     point_fault: float = 3.0  # standard deviations that make a fault of one point
     stretch_fault: float = 1.5  # and of a stretch
     stretch_mm: float = 15.0
@@ -76,7 +76,7 @@ class LabelNoise:
     """The covariance of the errors along each contour."""
 
     def __init__(self, batch: PlaneBatch, contours: Contours) -> None:
-        self._contours = contours
+        self.contours = contours
         spokes = contours.spokes
         self._used = (contours.on_myocardium | contours.on_valve).double()
         alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
@@ -91,33 +91,30 @@ class LabelNoise:
         ).square() + 0.01
         self._heights = (contours.points * contours.long_axis[:, None, None, None, None]).sum(-1)
         self._rims = self._heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
+        self._on_valve_mm = NOISE.base_mm * contours.on_valve.double()
+        self._both_borders = contours.on_myocardium.all(-2, keepdim=True)
         self._is_open = contours.is_open.view(-1, 1, 1, 1, 1)
         self._views = batch.long_axis & contours.on_myocardium[:, :, :, ENDOCARDIUM].any(-1).any(1)
 
-    def whitening(
-        self, planes: Tensor, level: Tensor, distances: Tensor | None, rotation: Tensor, shifts: Tensor
-    ) -> Tensor:
+    def whitening(self, planes: Tensor, level: Tensor, distances: Tensor, rotation: Tensor, shifts: Tensor) -> Tensor:
         """(S, frames, P, 2, K, K), which makes the errors independent with unit variance, and drops unused points.
 
         Args:
             planes: (S, P), those that count.
             level: From ``noise_level``.
-            distances: (S, frames, P, 2, K), from the last fit, if there was one.
+            distances: (S, frames, P, 2, K or a divisor of it), from the last fit.
             rotation: (S, frames, P, 2, K, 3), as for ``SurfaceFit``.
             shifts: (S, P, 3).
         """
         variance = (level.square() - NOISE.rounding_mm**2).clamp(min=NOISE.least_mm**2)
-        own = self._rounding + NOISE.own_share * variance
-        local = [NOISE.base_mm * self._at_base(shifts)]
-        if distances is not None:
-            squares, expected = distances.square(), (level + NOISE.base_mm * self._contours.on_valve.double()).square()
-            own = own + _excess(squares, NOISE.point_fault**2 * expected)
-            stretch = (self._stretches @ squares[..., None])[..., 0]
-            both_borders = self._contours.on_myocardium.all(-2, keepdim=True)
-            stretch = torch.where(both_borders, stretch.mean(-2, keepdim=True), stretch)
-            local.append(_excess(stretch, NOISE.stretch_fault**2 * expected).sqrt())
+        squares = distances.square().repeat_interleave(self._used.shape[-1] // distances.shape[-1], -1)
+        expected = (level + self._on_valve_mm).square()
+        own = self._rounding + NOISE.own_share * variance + _excess(squares, NOISE.point_fault**2 * expected)
+        stretch = (self._stretches @ squares[..., None])[..., 0]
+        stretch = torch.where(self._both_borders, stretch.mean(-2, keepdim=True), stretch)
+        faults = _excess(stretch, NOISE.stretch_fault**2 * expected).sqrt()
 
-        sizes = torch.stack([variance.sqrt().expand_as(self._used), *local], -1)
+        sizes = torch.stack([variance.sqrt().expand_as(faults), NOISE.base_mm * self._at_base(shifts), faults], -1)
         common = (NOISE.common_share * variance).sqrt().expand_as(self._used)[..., None]
         whole = torch.cat([NOISE.own_rotation * rotation, common], -1)
         covariance = (whole @ whole.mT).addcmul_(sizes @ sizes.mT, self._nearby).mul_(self._together)
@@ -127,10 +124,10 @@ class LabelNoise:
 
     def _at_base(self, shifts: Tensor) -> Tensor:
         """From 0 to 1, (S, frames, P, 2, K): 1 on the valves and beyond where the long-axis views' walls end."""
-        rises = (shifts @ self._contours.long_axis[..., None])[:, None]
+        rises = (shifts @ self.contours.long_axis[..., None])[:, None]
         base = masked_mean(self._rims + rises, self._views[:, None])
         nearness = torch.sigmoid(1 + (self._heights + (rises - base)[..., None]) / NOISE.base_depth_mm)
-        return torch.maximum(nearness * self._is_open, self._contours.on_valve)
+        return torch.maximum(nearness * self._is_open, self.contours.on_valve)
 
 
 def _excess(squares: Tensor, limit: Tensor) -> Tensor:

@@ -10,10 +10,10 @@ from monai_cmr_moco.alignment.algebra import block_diagonal, identity_like, mask
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
-from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, unseen_motion
+from monai_cmr_moco.alignment.joint.breathing import BreathingPrior, Posterior, unseen_motion
 from monai_cmr_moco.alignment.joint.noise import LabelNoise, covariance_inflation, noise_level
 from monai_cmr_moco.alignment.joint.off_axis import search_off_axis
-from monai_cmr_moco.alignment.joint.surface import SurfaceFit, basis_of, heart_frame, linearise
+from monai_cmr_moco.alignment.joint.surface import Surface, SurfaceFit, basis_of, heart_frame, linearise
 from monai_cmr_moco.alignment.screening import at_odds
 
 
@@ -21,10 +21,10 @@ from monai_cmr_moco.alignment.screening import at_odds
 class Passes:
     """The solver's steps. Lengths are an adult's, and scale with the ventricle."""
 
-    coarse_levels_mm: tuple[float, ...] = (5.0, 3.0, 1.3, 0.8)  # of noise, assumed; the fine passes measure it
-    coarse_nodes: int = 30
-    fine: int = 2
-    fine_nodes: int = 110
+    coarse_levels_mm: tuple[float, ...] = (5.0, 3.0, 1.3, 0.8)  # of noise, assumed; the two fine passes measure it
+    coarse_points: int = 16  # on each border
+    coarse_nodes: int = 30  # of the surface's basis
+    fine_nodes: tuple[int, int] = (60, 110)
     least_covered: float = 0.7  # a slice with myocardium around less than this share of it is cut open by the base
     frame_correlation: float = 0.5  # the frames of a cine share their anatomy, and with it many of their errors
 
@@ -39,92 +39,122 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     stays where it is. A plane that is not used stays too, as does one whose label is at odds with the others. If it
     holds a label, its covariance is that of the breathing itself.
     """
-    noise, breathing = LabelNoise(batch, contours), BreathingPrior(batch, used, contours.long_axis)
-    normals, identity = batch.normals, identity_like(batch.normals, 3)
-    onto_planes = identity - _outer(normals)
-    # In a stack alone, motion through the planes cannot be told from the ventricle's shape.
-    projectors = torch.where(batch.stack_alone[:, None, None, None] | in_plane_only, onto_planes, identity)
-    projector = block_diagonal(projectors)
-    frame_weight = 1 / (1 + (contours.points.shape[1] - 1) * PASSES.frame_correlation)
-    frame = heart_frame(batch, contours)
+    estimate = _Estimate(batch, contours, used, in_plane_only)
+    noise = LabelNoise(batch, contours.thinned(PASSES.coarse_points))
+    for number, level_mm in enumerate(PASSES.coarse_levels_mm):
+        estimate.step(noise, level_mm * batch.scale.view(-1, 1, 1, 1, 1), PASSES.coarse_nodes)
+        estimate.follow_surface(stiff=False)
+        if number:
+            estimate.breathing.learn(estimate.posterior)
 
-    centroids, spokes = contours.centroids.mean(1), contours.spokes
-    shifts = _apply(onto_planes, _centring_shifts(batch, contours, used))
-    # What the breathing prior leaves out: the odd breaths of views that lie far off the axis.
-    offsets, off_axis_variances = torch.zeros_like(shifts), torch.zeros_like(shifts[..., 0])
-    placed, guess, distances = used, None, None
-    first_fine = len(PASSES.coarse_levels_mm)
-    last = first_fine + PASSES.fine - 1
-    for number in range(last + 1):
-        fine = number >= first_fine
-        if fine:
-            crossings = find_crossings(batch, contours.of_planes(placed), shifts)
-            level = noise_level(batch, crossings)
-        else:
-            level = PASSES.coarse_levels_mm[number] * batch.scale.view(-1, 1, 1, 1, 1)
-        if number == first_fine and not in_plane_only:
-            moves, off_axis_variances = search_off_axis(batch, crossings, contours.centroids, shifts, level)
-            shifts = shifts + moves[..., None] * normals
-            offsets = _apply(_outer(normals), shifts) * (moves != 0)[..., None]
-        centre = _centre(batch, placed, contours.long_axis, centroids + shifts)
-        basis = basis_of(PASSES.fine_nodes if fine else PASSES.coarse_nodes, shifts.device)
-        problem = linearise(contours, shifts, centre, frame, basis, guess)
-        rotation = torch.linalg.cross(spokes, problem.normals) * breathing.angles(shifts)[:, None, :, None, None]
-        fit = SurfaceFit(problem, noise.whitening(placed, level, distances, rotation, shifts), rotation)
-
-        precision = projector @ fit.precision.sum(1) @ projector * frame_weight
-        information = projector @ fit.information.sum(1) * frame_weight - precision @ offsets.flatten(1)[..., None]
-        if fine:
-            breathing.learn(breathing.posterior(precision, information, all_schedules=True))
-        posterior = breathing.posterior(precision, information, all_schedules=fine)
-        shifts = _apply(projectors, posterior.mean) + offsets
-        if number < last:
-            surface = fit.surface(shifts)
-            distances, guess = problem.distances(surface, shifts), fit.surface(shifts, stiff=True) if fine else surface
-        if number == last - 1:
-            placed = used & ~at_odds(batch, contours, used, distances, shifts)
-        if 0 < number < last:
-            breathing.learn(posterior)
+    noise = LabelNoise(batch, contours)
+    crossings = find_crossings(batch, contours, estimate.shifts)
+    level = noise_level(batch, crossings)
+    moves, off_axis_variances = search_off_axis(batch, crossings, contours.centroids, estimate.shifts, level)
+    estimate.move_along_normals(moves)
+    estimate.step(noise, level, PASSES.fine_nodes[0], all_schedules=True)
+    estimate.follow_surface(stiff=True)
+    estimate.planes = placed = used & ~at_odds(batch, contours, used, estimate.distances, estimate.shifts)
+    estimate.breathing.learn(estimate.posterior)
+    estimate.step(noise, level, PASSES.fine_nodes[1], all_schedules=True)
 
     # A cap or a sliver is too uncertain to move all the other planes.
     anchors = placed & batch.has_cavity
     anchors = torch.where(anchors.any(1, keepdim=True), anchors, placed)
-    shifts, covariances = _about_the_mean(posterior.mean + offsets, posterior.covariance, projectors, anchors, placed)
+    shifts, covariances = estimate.about_the_mean(anchors)
     covariances = covariances * covariance_inflation(batch, crossings, level)[..., None, None]
-    covariances += off_axis_variances[..., None, None] * _outer(normals) + unseen_motion(batch, contours, anchors)
+    covariances += off_axis_variances[..., None, None] * _outer(batch.normals)
+    covariances += unseen_motion(batch, contours.long_axis, anchors, estimate.posterior)
     return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan), placed
 
 
-def _centring_shifts(batch: PlaneBatch, contours: Contours, used: Tensor) -> Tensor:
-    """Shifts (S, P, 3) that centre the contours on each other, however far apart, so that no wrong basin is near."""
-    centroids = contours.centroids.mean(1)
-    # The centroid of an open slice is not the ventricle's.
-    whole = batch.long_axis | (contours.on_myocardium.any(3).float().mean((1, 3)) > PASSES.least_covered)
-    return (_centre(batch, used, contours.long_axis, centroids) - centroids) * whole[..., None]
+class _Estimate:
+    """What one step hands to the next.
+
+    Attributes:
+        planes: (S, P), those that count.
+        shifts: (S, P, 3).
+        distances: (S, frames, P, 2, K), of the points from the last surface.
+    """
+
+    posterior: Posterior
+    _fit: SurfaceFit
+
+    def __init__(self, batch: PlaneBatch, contours: Contours, planes: Tensor, in_plane_only: bool) -> None:
+        identity = identity_like(batch.normals, 3)
+        onto_planes = identity - _outer(batch.normals)
+        # In a stack alone, motion through the planes cannot be told from the ventricle's shape.
+        self._projectors = torch.where(batch.stack_alone[:, None, None, None] | in_plane_only, onto_planes, identity)
+        self._projector = block_diagonal(self._projectors)
+        self._frame_weight = 1 / (1 + (contours.points.shape[1] - 1) * PASSES.frame_correlation)
+        self._normals, self._frame = batch.normals, heart_frame(batch, contours)
+        self._centroids, self._to_centre = contours.centroids.mean(1), _centre_weights(batch, contours, planes)
+        self._guess: Surface | None = None
+        self.planes, self.breathing = planes, BreathingPrior(batch, planes, contours.long_axis)
+        self.distances = torch.zeros_like(contours.points[..., :1, 0])
+
+        # The contours start centred on each other, however far apart, so that no wrong basin is near.
+        # The centroid of an open slice is not the ventricle's.
+        whole = batch.long_axis | (contours.on_myocardium.any(3).double().mean((1, 3)) > PASSES.least_covered)
+        self.shifts = _apply(onto_planes, self._centre(self._centroids) - self._centroids) * whole[..., None]
+        self._odd_breaths = torch.zeros_like(self.shifts)  # what the breathing prior need not explain
+
+    def step(self, noise: LabelNoise, level: Tensor, nodes: int, all_schedules: bool = False) -> None:
+        """Solve for the shifts, with the problem linearised where they are."""
+        contours, basis = noise.contours, basis_of(nodes, level.device)
+        centre = self._centre(self._centroids + self.shifts)
+        problem = linearise(contours, self.shifts, centre, self._frame, basis, self._guess)
+        angles = self.breathing.angles(self.shifts)[:, None, :, None, None]
+        rotation = torch.linalg.cross(contours.spokes, problem.normals) * angles
+        whitening = noise.whitening(self.planes, level, self.distances, rotation, self.shifts)
+        self._fit = SurfaceFit(problem, whitening, rotation)
+
+        precision, information = self._frame_weight * self._fit.precision.sum(1), self._fit.information.sum(1)
+        precision = self._projector @ precision @ self._projector
+        information = self._projector @ information * self._frame_weight
+        information = information - precision @ self._odd_breaths.flatten(1)[..., None]
+        self.posterior = self.breathing.posterior(precision, information, all_schedules)
+        self.shifts = _apply(self._projectors, self.posterior.mean) + self._odd_breaths
+
+    def follow_surface(self, stiff: bool) -> None:
+        """Take the next step's faults and normals from the surface that the last one fitted."""
+        surface = self._fit.surface(self.shifts)
+        self.distances = self._fit.problem.distances(surface, self.shifts)
+        self._guess = self._fit.surface(self.shifts, stiff=True) if stiff else surface
+
+    def move_along_normals(self, moves: Tensor) -> None:
+        """Move planes by ``moves`` (S, P) mm if they are free to, and take their depth there for an odd breath."""
+        self.shifts = self.shifts + _apply(self._projectors, moves[..., None] * self._normals)
+        self._odd_breaths = _apply(_outer(self._normals), self.shifts) * (moves != 0)[..., None]
+
+    def about_the_mean(self, anchors: Tensor) -> tuple[Tensor, Tensor]:
+        """The shifts and their covariances, less the ``anchors``' common translation, which no contour shows."""
+        projectors = self._projectors
+        mean_projector = masked_mean(projectors.flatten(2), anchors).view(-1, 1, 3, 3)
+        inverse = torch.linalg.inv_ex(mean_projector + 1e-3 * identity_like(projectors, 3)).inverse
+        common = _apply(inverse, masked_mean(self.shifts, anchors))
+        shifts = (self.shifts - _apply(projectors, common)) * self.planes[..., None]
+
+        centring = identity_like(projectors, anchors.shape[1]) - _shares(anchors)[:, None]
+        by_plane = self.posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
+        covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
+        # What was inferred but not applied is a known part of the error.
+        withheld = centring @ (self.posterior.mean + self._odd_breaths) - shifts
+        return shifts, covariances + _outer(withheld)
+
+    def _centre(self, centroids: Tensor) -> Tensor:
+        return centroids.flatten(1)[:, None] @ self._to_centre
 
 
-def _centre(batch: PlaneBatch, used: Tensor, long_axis: Tensor, centroids: Tensor) -> Tensor:
-    """The ventricle's centre (S, 1, 3): on the stack's axis, level with the long-axis views' centroids (S, P, 3)."""
-    of_stack, of_views = masked_mean(centroids, batch.short_axis & used), masked_mean(centroids, batch.spanning & used)
-    return of_stack + (of_views - of_stack) @ long_axis[..., None] * long_axis[:, None]
+def _centre_weights(batch: PlaneBatch, contours: Contours, planes: Tensor) -> Tensor:
+    """(S, 3 P, 3), from the centroids to the ventricle's centre: on the stack's axis, half way from base to apex."""
+    along = _outer(contours.long_axis)[:, None]
+    of_stack, of_span = (_shares(chosen & planes)[..., None, None] for chosen in (batch.short_axis, batch.spanning))
+    return (of_stack * (identity_like(along, 3) - along) + of_span * along).flatten(1, 2)
 
 
-def _about_the_mean(
-    means: Tensor, covariance: Tensor, projectors: Tensor, anchors: Tensor, used: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Take out the common translation, which no contour shows, as far as the ``projectors`` (S, P, 3, 3) allow."""
-    mean_projector = masked_mean(projectors.flatten(2), anchors).view(-1, 1, 3, 3) + 1e-3 * identity_like(projectors, 3)
-    free = _apply(projectors, means)
-    common = _apply(torch.linalg.inv_ex(mean_projector).inverse, masked_mean(free, anchors))
-    shifts = (free - _apply(projectors, common)) * used[..., None]
-
-    shares = anchors.double() / anchors.sum(1, keepdim=True).clamp(min=1)
-    centring = identity_like(projectors, used.shape[1]) - shares[:, None]
-    by_plane = covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
-    covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
-    # What was inferred but not applied is a known part of the error.
-    withheld = centring @ means - shifts
-    return shifts, covariances + _outer(withheld)
+def _shares(planes: Tensor) -> Tensor:
+    return planes.double() / planes.sum(1, keepdim=True).clamp(min=1)
 
 
 def _outer(vectors: Tensor) -> Tensor:

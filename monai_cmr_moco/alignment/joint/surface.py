@@ -30,7 +30,7 @@ class SurfacePrior:
     elongation: float = 1.5  # the long axis is shortened by this much, so that directions spread evenly over the wall
     cavity_width: float = 0.6  # as a share of the epicardium's, in diastole
     most_widening: float = 2.5  # of a narrower one
-    mid_wall: Features = ((40, inf), (4.5, 1), (2, 0.5), (2.5, 0.35), (0.5, 0.15))
+    mid_wall: Features = ((40, inf), (5, inf, 0.6), (3, 1), (1.6, 0.5), (2.4, 0.35), (0.5, 0.15))
     thickness: Features = ((10, inf), (2, 0.8), (1.5, 0.3), (1.5, 0.15))
     valve_height_mm: float = 100.0  # free, in effect
     valve_tilt: float = 0.3  # as a slope
@@ -170,7 +170,7 @@ class SurfaceFit:
     """
 
     def __init__(self, problem: Linearised, whitening: Tensor, rotation: Tensor) -> None:
-        self._basis = problem.basis
+        self.problem = problem
         count = len(problem.basis.nodes)
         terms = whitening @ problem.terms
         motion = whitening @ torch.cat([-problem.normals, rotation, problem.offsets[..., None]], -1)
@@ -204,8 +204,8 @@ class SurfaceFit:
         target = self._coupling[..., -1:] - self._coupling[..., :-4] @ moves - self._coupling[..., -4:-1] @ angles
         factor = self._factor
         if stiff:
-            factor = cholesky(self._normal_matrix + SURFACE.normal_stiffness * self._basis.precision)
-        return Surface(self._basis, torch.cholesky_solve(target, factor)[..., 0])
+            factor = cholesky(self._normal_matrix + SURFACE.normal_stiffness * self.problem.basis.precision)
+        return Surface(self.problem.basis, torch.cholesky_solve(target, factor)[..., 0])
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
