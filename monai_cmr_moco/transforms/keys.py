@@ -42,7 +42,7 @@ class StudyMapTransform(MapTransform):
         super().__init__(self.default_keys if keys is None else keys, allow_missing_keys or keys is None)
         self.views = _one_view_each(views, len(self.keys))
 
-    def find(self, data: Mapping[Hashable, Any], settings: Sequence[T]) -> dict[str, T]:
+    def find(self, data: Mapping[Hashable, Any], settings: Sequence[T], required: bool = True) -> dict[str, T]:
         """The keys in ``data`` to work on, each with the one of ``settings`` that belongs to its entry in ``keys``."""
         found: dict[str, T] = {}
         for key, setting in zip(self.keys, settings, strict=True):
@@ -51,7 +51,7 @@ class StudyMapTransform(MapTransform):
             if not present and not self.allow_missing_keys:
                 raise KeyError(f"{type(self).__name__} finds no key {key!r}, and allow_missing_keys is False.")
             found |= dict.fromkeys(cast(list[str], present), setting)
-        if not found:
+        if required and not found:
             raise MocoError(f"{type(self).__name__} finds none of the keys {', '.join(map(str, self.keys))}.")
         return found
 

@@ -159,7 +159,7 @@ class SegmentLVd(StudyMapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result = dict(data)
-        views = self.find(data, self.views)
+        views = self.find(data, self.views, required=not any(str(key).startswith(self.prefix) for key in data))
         present = {key: data[f"{self.prefix}{key}"] for key in views if f"{self.prefix}{key}" in data}
         given = {key: labels for key, labels in present.items() if _can_guide(labels, data[key])}
         views = {key: view for key, view in views.items() if key in given or key not in present}

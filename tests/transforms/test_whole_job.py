@@ -145,6 +145,12 @@ def test_slices_to_the_side_of_their_stack_come_as_one_tensor(series, tmp_path):
     assert np.abs(saved.get_fdata() - written.get_fdata()).mean() < 0.03 * written.get_fdata().mean()
 
 
+def test_a_study_of_labels_alone_passes_through_the_pipeline(label_files):
+    assert len(readme_pipeline(label_files["lv_sa"].parent)["shifts"]["shift"]) == 13
+    with pytest.raises(MocoError, match="finds none of the keys"):
+        SegmentLVd()({"image": None})
+
+
 def test_any_views_can_be_loaded(folder, tmp_path):
     for name in ("sa", "la_4ch"):
         (tmp_path / name).mkdir()

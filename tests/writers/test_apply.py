@@ -136,3 +136,17 @@ def test_labels_drawn_on_the_corrected_stack_are_refused(apply, labelled, result
 def test_uncorrected_labels_beside_the_table_are_no_evidence(cmr_moco, labelled, result, out):
     shutil.copy(result / "shifts.csv", labelled)
     assert cmr_moco("apply", labelled / "shifts.csv", labelled / "lv_sa.nii.gz", "-o", out).code == 0
+
+
+def test_files_without_a_position_take_the_shifts_of_such_a_stack_only(cmr_moco, apply, labelled, tmp_path, out):
+    (tmp_path / "unplaced").mkdir()
+    for name in ("sa.nii.gz", "lv_sa.nii.gz"):
+        source = nib.load(labelled / name)
+        image = nib.Nifti1Image(np.asanyarray(source.dataobj), None)
+        image.header.set_zooms(source.header.get_zooms())
+        nib.save(image, tmp_path / "unplaced" / name)
+    labels = tmp_path / "unplaced/lv_sa.nii.gz"
+    assert "does not say where it lies" in apply(labels).text
+    write_shifts(read_with_shifts(labels.parent, np.tile([4.0, 0, 0], (6, 1))), tmp_path / "own.csv")
+    assert cmr_moco("apply", tmp_path / "own.csv", labels, "-o", out).code == 0
+    np.testing.assert_array_equal(nib.load(out / labels.name).get_fdata()[2:], nib.load(labels).get_fdata()[:-2])

@@ -20,7 +20,7 @@ from monai_cmr_moco.io.volumes import is_label_file
 from monai_cmr_moco.io.writers.derived import DerivedSeries, is_corrected, save
 from monai_cmr_moco.io.writers.dicom import moved_seg
 from monai_cmr_moco.io.writers.guide_points import MARK_FILE, write_guide_points
-from monai_cmr_moco.io.writers.matching import find_plane
+from monai_cmr_moco.io.writers.matching import find_plane, has_field_of_view
 from monai_cmr_moco.io.writers.overlap import fits_corrected_stack
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import slice_affines
@@ -97,7 +97,11 @@ class _Copier:
 
     def _volume(self, file: StudyFile) -> Applied:
         volume = open_beside(file, self.planes)
-        if not volume.has_position:
+        # A stack that was corrected without a position lies in its own axes, and so do the other files on its grid.
+        first = volume.affine, volume.shape[:2]
+        if not volume.has_position and not (
+            (plane := find_plane(*first, self.planes)) and has_field_of_view(*first, plane)
+        ):
             raise MocoError(f"{file} does not say where it lies in the scanner; save it with its images' affine.")
         slices = {index: (affine, volume.shape[:2]) for index, affine in enumerate(slice_affines(volume))}
         content = self.content or ("images" if is_label_file(volume) is False else "labels")
