@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import highdicom
+import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
@@ -180,3 +181,12 @@ def test_a_seg_that_stays_behind_gets_a_note(with_seg):
     assert not unwritten_files(result, dicom=True)
     (notice,) = unwritten_files(result)
     assert notice.reason == "the DICOM segmentation in series 80 is corrected only with --outputs dicom"
+
+
+def test_the_command_aligns_on_a_users_seg(labels, with_seg, out, cmr_moco):
+    folder = with_seg({"LV": 1, "Myocardium": 2})
+    finished = cmr_moco("correct", folder, "-o", out, "--use-labels", "--frames", "1", "--outputs", "all-labels")
+    assert finished.code == 0, finished.text
+    assert "series 80 is corrected only with --outputs dicom" in finished.text
+    written = nib.load(out / "study/lv_sa.nii.gz").get_fdata()[..., 1]
+    assert (written == 2).sum() == pytest.approx((labels[:6, 1] == 2).sum(), rel=0.005)

@@ -12,7 +12,7 @@ from monai_cmr_moco.io.writers import read_shifts
 from tests.reading import exports
 from tests.writers.conftest import names
 
-EVERYTHING = "default,all-labels,planes,dicom,mesh"
+EVERYTHING = "default,all-labels,planes,dicom,seg,mesh,surfaces"
 
 
 def largest_shift(study, output, **options):
@@ -58,7 +58,7 @@ def test_no_output_but_dicom_holds_an_identifier(simulated, tmp_path, cmr_moco, 
     out = tmp_path / "out"
     finished = cmr_moco("correct", plant(simulated, tmp_path / "study"), "-o", out, "--outputs", EVERYTHING)
     assert finished.code == 0, finished.text
-    written = [name for name in names(out) if not name.startswith("study/dicom/")]
+    written = [name for name in names(out) if not name.startswith(("study/dicom/", "study/seg/"))]
     assert len(written) > 25
     contents = [(gzip.decompress if name.endswith(".gz") else bytes)((out / name).read_bytes()) for name in written]
     for content in (*contents, " ".join(names(out)).encode(), finished.text.replace(str(tmp_path), "").encode()):
@@ -73,18 +73,18 @@ def test_a_result_can_be_corrected_again_and_a_lossless_one_stays_put(simulated,
         study = exports.write_dicom(exports.as_dicom(simulated.study), tmp_path / "study")
     else:
         study = request.getfixturevalue("data") / source
-    (summary,) = correct(study, tmp_path / "first", outputs="default,planes,dicom")
+    (summary,) = correct(study, tmp_path / "first", outputs="cines,labels,planes,dicom")
     assert summary["mcd_written_mm"] < 0.75 * summary["mcd_before_mm"]
     result = tmp_path / "first" / study.name
     assert largest_shift(result / "planes", tmp_path / "planes") < 0.2
     assert largest_shift(result / "dicom", tmp_path / "dicom") < 0.2
     for use_labels in (False, True):
-        (again,) = correct(result, tmp_path / f"again_{use_labels}", use_labels=use_labels)
+        (again,) = correct(result, tmp_path / f"again_{use_labels}", use_labels=use_labels, outputs="shifts")
         assert again["mcd_before_mm"] == pytest.approx(summary["mcd_written_mm"], abs=0.002 if use_labels else 0.25)
 
 
 @pytest.mark.parametrize("case", ["siemens_full", "case_2"])
 def test_corrected_guide_points_stay_put(data, tmp_path, case):
-    correct(data / "contours" / case, tmp_path / "first")
+    correct(data / "contours" / case, tmp_path / "first", outputs="cines")
     assert set(names(data / "contours" / case)) < set(names(tmp_path / "first" / case))
     assert largest_shift(tmp_path / "first" / case, tmp_path / "again") < 0.2

@@ -54,7 +54,7 @@ def _centroid_gaps(theirs: Volume, planes: Mapping[int, PlaneShift], ours: Volum
     depths = {index: depth for index, depth in pairs if geometry.are_same_plane(affines[index], grids[depth])}
     inside = np.array([sample_nearest(own[..., d], grids[d], affines[k], theirs.shape[:2]) for k, d in depths.items()])
     shown = np.moveaxis(labels, -1, 0)[list(depths)]
-    values = np.unique(shown[inside]) if depths else []
+    values = np.unique(shown[inside]) if depths else np.empty(0)
     same = [value for value in values if value and inside[shown == value].mean() > _COMPARISON.least_inside]
     return {
         index: _centroid(mask, affines[index]) - _centroid(own[..., depth], grids[depth])
