@@ -29,16 +29,22 @@ def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.dev
         >>> sections[-1].view, len(sections[-1].pixels), sections[-1].is_labelled
         ('4ch', 1, False)
     """
-    from monai_cmr_moco.core.section import Section
-
     sections = []
     for plane, known in zip(study.planes, _user_labels(study, frames), strict=True):
         own = study.frames_of(plane, frames)
-        image = _tensor(plane.cine.read(own), np.float32, device) if plane.cine else None
-        labels = np.array(list(known.values())) if len(known) == len(own) else np.zeros((0, *plane.shape))
-        affine = _tensor(plane.affine, np.float64, device)
-        sections.append(Section(plane.view, affine, _tensor(labels, np.uint8, device), image))
+        sections.append(read_section(plane, own, device, list(known.values()) if len(known) == len(own) else []))
     return sections
+
+
+def read_section(
+    plane: Plane, frames: Sequence[int], device: "torch.device | str", labels: Sequence[NDArray] = ()
+) -> "Section":
+    """A plane at its own ``frames``, with ``labels`` (X, Y) for each of them or for none."""
+    from monai_cmr_moco.core.section import Section
+
+    image = _tensor(plane.cine.read(frames), np.float32, device) if plane.cine else None
+    stacked = _tensor(np.reshape(labels, (-1, *plane.shape)), np.uint8, device)
+    return Section(plane.view, _tensor(plane.affine, np.float64, device), stacked, image)
 
 
 def known_labels(

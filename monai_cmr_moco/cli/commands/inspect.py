@@ -38,12 +38,13 @@ def inspect(
     from monai_cmr_moco.io import find_studies
     from monai_cmr_moco.io.reading import check_views, survey_study
     from monai_cmr_moco.segmentation import Segmenter
-    from monai_cmr_moco.selection import select_planes
+    from monai_cmr_moco.selection import check_user_labels, select_planes
 
     segmenter, failed = Segmenter(bundles), False
     for location in find_studies(studies):
         try:
             study = select_planes(survey_study(location, choices, use_labels=use_labels), segmenter, choices)
+            study = check_user_labels(study, segmenter)
             _show(study)
             _show_paths(location, " ".join(item.source for item in study.left_out))
             check_views(study)
