@@ -16,6 +16,7 @@ from monai_cmr_moco.alignment.screening import mislabelled_slices
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.ventricle.slices import slice_levels, usual_gap
 
 POINTS_PER_BORDER: Final = 32
 
@@ -60,11 +61,11 @@ class Borders:
         axes = np.stack([across, np.cross(normal, across), normal])
         shown = on_wall.any(axis=(2, 3))
         centre = centroids[shown].sum(axis=0) / max(shown.sum(), 1)
-        affines = [section.affine.numpy(force=True) for section in sections]
-        levels = [geometry.pixel_to_world(at, geometry.world_to_pixel(at, centre)) @ normal for at in affines]
         short_axis = np.array([section.view == "sa" for section in sections])
         points, hinges, centroids = (positions @ axes.T for positions in (points, hinges, centroids))
-        return cls(axes, points, on_wall, hinges, has_hinges, centroids, short_axis, np.array(levels))
+        return cls(
+            axes, points, on_wall, hinges, has_hinges, centroids, short_axis, slice_levels(sections, centre, normal)
+        )
 
     def at(self, frames: NDArray) -> "Borders":
         """With only these frames."""
@@ -85,8 +86,7 @@ class Borders:
     @cached_property
     def gap(self) -> float:
         """The usual distance between slices."""
-        gaps = np.diff(np.sort(self.levels[self.short_axis]))
-        return float(np.median(gaps[gaps >= gaps.max() / 10]))
+        return usual_gap(self.levels[self.short_axis])
 
     @property
     def shows_valves(self) -> bool:

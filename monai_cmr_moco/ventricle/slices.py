@@ -1,8 +1,24 @@
-"""Volumes as sums of short-axis slices, by Simpson's rule."""
+"""Where short-axis slices lie, and volumes as their sums, by Simpson's rule."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.core.section import Section
+
+
+def slice_levels(sections: Sequence[Section], centre: Floats, normal: Floats) -> Floats:
+    """(planes,): where each lies along the ``normal`` near the heart's ``centre``, since none is quite parallel."""
+    affines = [section.affine.numpy(force=True) for section in sections]
+    return np.array([geometry.pixel_to_world(at, geometry.world_to_pixel(at, centre)) @ normal for at in affines])
+
+
+def usual_gap(levels: Floats) -> float:
+    """The median distance between slices, apart from repeats."""
+    gaps = np.diff(np.sort(levels))
+    return float(np.median(gaps[gaps >= gaps.max() / 10]))
 
 
 def slice_sums_ml(areas: Floats, levels: Floats) -> Floats:

@@ -64,6 +64,14 @@ def test_storage_order_does_not_matter():
     assert (second.dice, second.volume_ml) == pytest.approx((first.dice, first.volume_ml), rel=0.002)
 
 
+def test_a_right_ventricle_changes_nothing():
+    alone, beside = (
+        fit_shape_model(simulate_study(2, labels_only=True, right_ventricle=shown).sections())
+        for shown in (False, True)
+    )
+    assert (beside.dice, beside.volume_ml, beside.mass_g) == (alone.dice, alone.volume_ml, alone.mass_g)
+
+
 def test_a_sliver_of_wall_at_the_valve_is_not_taken_for_a_ring():
     sections = half_ellipsoid()
     sections[0].labels[0, 74:] = sections[1].labels[0, 74:]

@@ -13,7 +13,7 @@ from monai_cmr_moco.core.labels import MYOCARDIUM
 from monai_cmr_moco.core.mesh import Mesh
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML
-from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, TURNS, ShapeModel, ring_weights
+from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, ROTATIONS, ShapeModel, ring_weights
 from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 from monai_cmr_moco.ventricle.shape_model.surfaces import Surfaces
 
@@ -59,16 +59,16 @@ def fit_shape_model(sections: Sequence[Section], model: ShapeModel | None = None
 
 
 def _best_radii(outline: Outline, model: ShapeModel) -> Floats:
-    """The most probable shape over all turns. Turning the contours instead of the model lets them share one solve."""
+    """The most probable shape over all rotations. Rotating the contours, not the model, lets them share one solve."""
     weights, scale = ring_weights(outline.depths), outline.size / _RADIUS_ERROR_MM
     design = scale * (weights @ model.modes).reshape(len(model.modes), -1)
-    turned = outline.radii[..., TURNS].transpose(2, 0, 1, 3) / outline.size
-    misses = scale * (turned - weights @ model.mean).reshape(len(TURNS), -1)
-    pulls = misses @ design.T
-    scores = np.linalg.solve(design @ design.T + np.eye(len(design)), pulls.T).T
-    best = np.argmin(np.sum(misses**2, axis=1) - np.sum(pulls * scores, axis=1))
+    rotated = outline.radii[..., ROTATIONS].transpose(2, 0, 1, 3) / outline.size
+    misses = scale * (rotated - weights @ model.mean).reshape(len(ROTATIONS), -1)
+    information = misses @ design.T
+    scores = np.linalg.solve(design @ design.T + np.eye(len(design)), information.T).T
+    best = np.argmin(np.sum(misses**2, axis=1) - np.sum(information * scores, axis=1))
     shape = model.mean + np.tensordot(scores[best], model.modes, axes=1)
-    return outline.size * shape[..., TURNS[best].argsort()]
+    return outline.size * shape[..., ROTATIONS[best].argsort()]
 
 
 def _with_a_wall(radii: Floats, outline: Outline) -> Floats:

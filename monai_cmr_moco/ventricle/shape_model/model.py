@@ -18,9 +18,9 @@ FORMAT_VERSION: Final = 1
 RINGS: Final = 21
 # From the base to the tip, and closer together near the tip, where the surface turns.
 RING_DEPTHS: Final = 1 - np.linspace(1, 0, RINGS) ** 1.6
-# Every turn about the long axis, and its mirror image, as an order of the angles. Label stacks need not say which way
-# round they are stored, so neither the septum's place nor the handedness is known.
-TURNS: Final = np.array([(way * np.arange(ANGLES) + start) % ANGLES for way in (1, -1) for start in range(ANGLES)])
+# Every rotation about the long axis, and its mirror image, as an order of the angles. Label stacks need not say which
+# way round they are stored, so neither the septum's place nor the handedness is known.
+ROTATIONS: Final = np.array([(way * np.arange(ANGLES) + start) % ANGLES for way in (1, -1) for start in range(ANGLES)])
 
 _MIN_SHAPES: Final = 3
 _MAX_BYTES: Final = 50_000_000
@@ -49,7 +49,7 @@ class ShapeModel:
             raise MocoError(f"A shape model needs at least {_MIN_SHAPES} label stacks, but there are {len(outlines)}.")
         if modes < 1:
             raise MocoError(f"A shape model needs at least one mode, not {modes}.")
-        shapes = _turned_alike(np.array([_on_rings(outline) for outline in outlines]))
+        shapes = _rotated_alike(np.array([_on_rings(outline) for outline in outlines]))
         mean = shapes.mean(axis=0)
         _, spreads, directions = np.linalg.svd((shapes - mean).reshape(len(shapes), -1), full_matrices=False)
         kept = min(modes, len(shapes) - 1)
@@ -114,11 +114,11 @@ def _on_rings(outline: Outline) -> Floats:
     return np.sqrt(surfaces).transpose(0, 2, 1)
 
 
-def _turned_alike(shapes: Floats) -> Floats:
-    """Generalised Procrustes alignment about the long axis: each shape takes the turn that best matches the mean."""
+def _rotated_alike(shapes: Floats) -> Floats:
+    """Generalised Procrustes alignment about the long axis: each shape is rotated to match the mean."""
     target = shapes[0]
     for _ in range(10):
-        turns = np.tensordot(shapes, target[..., TURNS], axes=([1, 2, 3], [0, 1, 3])).argmax(axis=1)
-        shapes = np.array([shape[..., TURNS[turn].argsort()] for shape, turn in zip(shapes, turns, strict=True)])
+        best = np.tensordot(shapes, target[..., ROTATIONS], axes=([1, 2, 3], [0, 1, 3])).argmax(axis=1)
+        shapes = np.array([shape[..., ROTATIONS[own].argsort()] for shape, own in zip(shapes, best, strict=True)])
         target = shapes.mean(axis=0)
     return shapes

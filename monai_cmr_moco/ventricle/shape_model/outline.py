@@ -12,15 +12,24 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.ventricle.slices import slice_levels, usual_gap
 
 ANGLES: Final = 48
 RAYS: Final = np.stack([wave(np.arange(ANGLES) * 2 * np.pi / ANGLES) for wave in (np.cos, np.sin)], axis=1)
 
-_MIN_SLICES: Final = 3
-_WHOLE_RING: Final = 0.85  # the share of rays that must meet a wall
-_LEAST_BASAL_AREA: Final = 0.4  # as a share of the widest slice's
-_MAX_UNSEEN_APEX_MM: Final = 20
-_MIN_APICAL_WALL_MM: Final = 2
+
+@dataclass(frozen=True)
+class OutlineRules:
+    """Which slices count, and where the ventricle ends."""
+
+    fewest_slices: int = 3  # that a bent axis needs
+    whole_ring: float = 0.85  # the share of a slice's rays that must meet a wall
+    least_basal_area: float = 0.4  # of the widest slice's: a smaller basal slice is a sliver at the valves
+    unseen_apex_mm: float = 20  # the most that the tip is extrapolated
+    apical_wall_mm: float = 2  # the thinnest that the apex is
+
+
+OUTLINE: Final = OutlineRules()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,34 +67,31 @@ def measure_outline(sections: Sequence[Section]) -> Outline:
     batch = PlaneBatch.of([[section.at([0]) for section in sections]])
     shown = np.flatnonzero(batch.has_ventricle[0].numpy(force=True))
     _require_slices(len(shown))
-    affines = [section.affine.numpy(force=True) for section in sections]
     contours = find_contours(batch, 4 * ANGLES)
-    normal, first = -contours.long_axis[0].numpy(force=True), affines[shown[0]][:3, 0]
+    normal, first = -contours.long_axis[0].numpy(force=True), sections[shown[0]].affine.numpy(force=True)[:3, 0]
     second = geometry.unit(np.cross(normal, first))
     axes = np.stack([np.cross(second, normal), second, normal])
 
     points = contours.points[0, 0].numpy(force=True)[shown] @ axes.T
     centres, radii = _about_centres(points[np.argsort(points[:, 0, 0, 2], kind="stable")])
     areas = np.mean(radii[1] ** 2, axis=1)
-    whole = np.mean(radii[1] - radii[0] > 0.5, axis=1) >= _WHOLE_RING
+    whole = np.mean(radii[1] - radii[0] > 0.5, axis=1) >= OUTLINE.whole_ring
     # Where the valve plane cuts a slice, a sliver of wall may be all that is left.
-    whole[: areas.argmax()] &= areas[: areas.argmax()] >= _LEAST_BASAL_AREA * areas.max()
+    whole[: areas.argmax()] &= areas[: areas.argmax()] >= OUTLINE.least_basal_area * areas.max()
     _require_slices(len(np.unique(centres[whole, 2].round())))
 
     # As in Simpson's rule, a whole slice stands for half a gap on either side. One that the valve cuts stands for less.
-    gaps = np.diff(centres[:, 2])
-    gap, top = np.median(gaps[gaps > gaps.max() / 10]), int(whole.argmax())
+    gap, top = usual_gap(centres[:, 2]), int(whole.argmax())
     base = centres[top, 2] - gap * (0.5 + (min(areas[top - 1] / areas[top], 1) if top else 0))
-    centre = centres[top] @ axes
-    levels = np.array([geometry.pixel_to_world(affine, geometry.world_to_pixel(affine, centre)) for affine in affines])
-    tips = np.array([_tip(centres[whole, 2], surface[whole], levels @ normal) for surface in radii])
-    tips[1] = max(tips[1], tips[0] + _MIN_APICAL_WALL_MM)
+    levels = slice_levels(sections, centres[top] @ axes, normal)
+    tips = np.array([_tip(centres[whole, 2], surface[whole], levels) for surface in radii])
+    tips[1] = max(tips[1], tips[0] + OUTLINE.apical_wall_mm)
     return Outline(axes, centres[whole], radii[:, whole], float(base), tips)
 
 
 def _require_slices(count: int) -> None:
-    if count < _MIN_SLICES:
-        message = f"The shape model needs a ring of myocardium on {_MIN_SLICES} short-axis slices, but has {count}."
+    if count < OUTLINE.fewest_slices:
+        message = f"The shape model needs a ring of myocardium on {OUTLINE.fewest_slices} slices, but has {count}."
         raise StudyError(message, "too few slices for the shape model")
 
 
@@ -118,5 +124,5 @@ def _tip(heights: Floats, radii: Floats, levels: Floats) -> float:
         raise StudyError("The shape model needs a blood pool inside the myocardium.", "no cavity for the shape model")
     before, last = shown[-2:]
     slope = max(areas[before] - areas[last], 1e-6) / max(heights[last] - heights[before], 1e-6)
-    room = np.min(levels[levels > heights[last] + 1] - heights[last], initial=_MAX_UNSEEN_APEX_MM)
+    room = np.min(levels[levels > heights[last] + 1] - heights[last], initial=OUTLINE.unseen_apex_mm)
     return float(heights[last] + np.clip(areas[last] / slope, 0.5, room))
