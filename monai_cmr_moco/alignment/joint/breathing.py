@@ -27,7 +27,7 @@ class BreathingModel:
 
     direction: tuple[float, ...] = (0.0, 1.3, -4.9)  # RAS mm by which breathing in moves the heart
     radians_per_mm: tuple[float, ...] = (0.0045, 0.002, 0.002)  # 1.5° in 5 mm, mostly about the left-right axis
-    scatter: float = 0.45  # motion in any other direction, as a share of that in the usual one
+    scatter: float = 0.4  # motion in any other direction, as a share of that in the usual one
     direction_weight: float = 6.0  # how many planes' worth of evidence the usual direction counts for
     first_depth_mm: float = 8.0  # generous, so that the first steps follow the contours
     usual_depth_mm: float = 2.5  # what the depth is drawn toward

@@ -19,14 +19,14 @@ from monai_cmr_moco.alignment.crossings import Crossings
 class OffAxisSearch:
     """Lengths are an adult's, and scale with the ventricle."""
 
-    odds: float = 0.08  # that a view was taken in an odd breath
+    odds: float = 0.15  # that a view was taken in an odd breath
     likely: float = 0.3  # a view moves if an odd breath is this probable; if not, only its uncertainty grows
     odd_breath_mm: float = 9.0  # the standard deviation of such a breath
-    planning_mm: float = 3.0  # how far from the axis views are planned
-    most_planned: float = 100.0  # the most that this multiplies the odds, since some are planned badly
+    planning_mm: float = 2.2  # how far from the axis views are planned
+    most_planned: float = 300.0  # the most that this multiplies the odds, since some are planned badly
     reach_mm: float = 18.0  # further off, a view misses the cavity
     steps: int = 19
-    width_bias_mm: float = 0.4  # by which a whole view's border is drawn wider or narrower than the slices'
+    width_bias_mm: float = 0.55  # by which a whole view's border is drawn wider or narrower than the slices'
     level_weight: float = 4.0  # how many chords' worth of evidence the study's level of noise counts for
     narrow_mm: float = 12.0  # a chord counts for half at this half-length, since the apex is ill-defined
     fault_mm: float = 4.0  # no one slice counts for more
