@@ -1,4 +1,4 @@
-"""The aligners' errors on simulated studies and, if CMR_MOCO_DATA is set, their checks on the real study.
+"""The aligners' errors on simulated studies and, if CMR_MOCO_DATA is set, their checks on real ones.
 
 python -m benchmarks.accuracy [--count 20] [--seed 0]
 """
@@ -6,17 +6,21 @@ python -m benchmarks.accuracy [--count 20] [--seed 0]
 import argparse
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import torch
 from scipy.stats import chi2
 
 from monai_cmr_moco.alignment import METHODS, align
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import EPICARDIUM, find_contours
+from monai_cmr_moco.alignment.crossings import find_crossings
 from monai_cmr_moco.core.correction import Correction
-from monai_cmr_moco.core.geometry import plane_normal
+from monai_cmr_moco.core.geometry import plane_normal, slice_affine
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
 from monai_cmr_moco.io import find_studies, read_study
@@ -35,6 +39,10 @@ SCENARIOS = {
     "Two views": USUAL | {"views": ("sa", "2ch", "4ch")},
     "One view": USUAL | {"views": ("sa", "4ch")},
     **{disease.capitalize(): USUAL | {"disease": disease} for disease in DISEASES},
+    "Stack alone": USUAL | {"views": ("sa",)},
+    "Stack alone, severe": USUAL | {"views": ("sa",), "breathing": Breathing(7, rotation_degrees=2.1)},
+    "Stack alone, still": USUAL | {"views": ("sa",), "breathing": Breathing(0)},
+    "Stack alone, still, aneurysm": USUAL | {"views": ("sa",), "breathing": Breathing(0), "disease": "aneurysm"},
 }
 # Of the real study's 25 frames.
 END_DIASTOLE, END_SYSTOLE, HELD_OUT = 0, 9, (3, 6, 13, 17, 21)
@@ -53,15 +61,19 @@ def simulated_rows(count: int, seed: int) -> Iterator[str]:
     yield "| Simulated | Uncorrected | `joint` | `ssd` | `nmi` | `joint` in 3D | Coverage | Flagged |"
     yield "|---|---|---|---|---|---|---|---|"
     for name, options in SCENARIOS.items():
-        errors, inside, flagged = [], [], 0
+        methods = METHODS[:1] if options.get("views") == ("sa",) else METHODS
+        errors, inside, flagged = defaultdict(list), [], 0
         for number in range(count):
-            simulated = simulate_study(seed * count + number, **options)
-            corrections = {method: align(simulated.sections(), method) for method in METHODS}
-            found = [simulated.errors(), *(simulated.errors(c.shifts) for c in corrections.values())]
-            errors.append([*(error.in_plane for error in found), found[1].in_3d])
+            simulated = simulate_study(seed * count + number, labels_only="nmi" not in methods, **options)
+            corrections = {method: align(simulated.sections(), method) for method in methods}
+            errors["none"].extend(simulated.errors().in_plane)
+            for method, correction in corrections.items():
+                errors[method].extend(simulated.errors(correction.shifts).in_plane)
+            errors["3d"].extend(simulated.errors(corrections["joint"].shifts).in_3d)
             inside += covered(simulated, corrections["joint"])
             flagged += bool(corrections["joint"].concerns)
-        cells = [f"{value:.2f}" for value in (*np.concatenate(errors, axis=1).mean(1), np.mean(inside))]
+        columns = [*(errors[column] for column in ("none", *METHODS, "3d")), inside]
+        cells = [f"{np.mean(column):.2f}" if column else "" for column in columns]
         yield f"| {name} | {' | '.join(cells)} | {flagged} of {count} |"
 
 
@@ -74,8 +86,64 @@ class RealStudy:
         self._sections = select_and_label(study, Segmenter(), self._frames)[1]
 
     def at(self, *frames: int) -> list[Section]:
-        chosen = [self._frames.index(frame) for frame in frames]
-        return [replace(s, labels=s.labels[chosen], image=s.image[chosen]) for s in self._sections]
+        return [section.at([self._frames.index(frame) for frame in frames]) for section in self._sections]
+
+
+def sideways_misses(slices: Sequence[Section], view: Section) -> list[float]:
+    """How far in mm each slice lies to one side of a ``view`` that had no part in placing it.
+
+    The view has a shift of its own, so the slices' mean offset is left out.
+    """
+    batch = PlaneBatch.of([[view, *slices]])
+    crossings = find_crossings(batch, find_contours(batch), torch.zeros_like(batch.origins))
+    gaps = crossings.gaps.where(crossings.matched, torch.nan)[0, :, 1:, 0]
+    offsets = ((gaps[..., 0] - gaps[..., 1]) / 2).nanmean(-1)
+    misses = (offsets - offsets.nanmean(1, keepdim=True)).abs()
+    return misses[misses.isfinite()].tolist()
+
+
+def left_out_error(sections: Sequence[Section], method: str | None, keep_other_views: bool = True) -> float:
+    """The mean of ``sideways_misses``, with each long-axis view in turn left out of the fit."""
+    stack, views = ([s for s in sections if (s.view == "sa") == wanted] for wanted in (True, False))
+    misses = []
+    for view in views:
+        fitted = [*stack, *(other for other in views if keep_other_views and other is not view)]
+        moved = align(fitted, method).apply(fitted) if method else fitted
+        misses += sideways_misses(moved[: len(stack)], view)
+    return float(np.mean(misses))
+
+
+def hidden_view_errors(sections: Sequence[Section]) -> tuple[float, float]:
+    """The slices' mean in-plane distance from where the views put them: uncorrected, and aligned without the views."""
+    stack = [section for section in sections if section.view == "sa"]
+    alone, normals = align(stack), np.array([plane_normal(section.affine.numpy()) for section in stack])
+    kept, reference = np.array(alone.statuses) == "aligned", align(sections).shifts[: len(stack)]
+    before, after = (
+        shift_errors(shifts[kept], reference[kept], normals[kept]).in_plane.mean()
+        for shifts in (torch.zeros_like(reference), alone.shifts)
+    )
+    return before, after
+
+
+def acdc_stacks(data: Path) -> Iterator[list[Section]]:
+    """The experts' labels of each ACDC validation stack, with end-diastole and end-systole as two frames."""
+    for path in sorted((data / "validation" / "sa").glob("acdc*_ED_label.nii.gz")):
+        phases = [nib.load(path.with_name(path.name.replace("_ED_", phase))) for phase in ("_ED_", "_ES_")]
+        slices = torch.from_numpy(np.stack([phase.dataobj for phase in phases])).byte().unbind(-1)
+        yield [Section("sa", torch.from_numpy(slice_affine(phases[0].affine, n)), s) for n, s in enumerate(slices)]
+
+
+def roughness(stack: Sequence[Section]) -> float:
+    """The mean distance in mm of a slice's epicardial centre from the midpoint of its two neighbours'."""
+    contours = find_contours(PlaneBatch.of([stack]))
+    centres = contours.points[0, 0, :, EPICARDIUM].mean(1).where(contours.closed[0, 0, :, None], torch.nan)
+    return float(centres.diff(2, dim=0).norm(dim=1).nanmean() / 2)
+
+
+def systolic_roughness(stack: Sequence[Section]) -> tuple[float, float]:
+    """Before and after the shifts found at end-diastole."""
+    diastole, systole = ([section.at([frame]) for section in stack] for frame in (0, 1))
+    return roughness(systole), roughness(align(diastole).apply(systole))
 
 
 def return_errors(sections: Sequence[Section], count: int, seed: int) -> list[float]:
@@ -106,6 +174,27 @@ def real_rows(real: RealStudy, count: int, seed: int) -> Iterator[str]:
         yield f"| {name} | {' | '.join(f'{mean_contour_distance(correction.apply(s)):.2f}' for s in phases)} |"
     errors = return_errors(first, count, seed)
     yield f"\nAfter added motion, `joint` returns to within {np.mean(errors):.2f} mm; the worst is {max(errors):.2f}."
+    yield "\n| Real: distance in mm from a view left out | End-diastole | End-systole | Five other frames |"
+    yield "|---|---|---|---|"
+    rows = {
+        "None": (None,),
+        **{f"`{method}`": (method,) for method in METHODS},
+        "`joint`, stack alone": ("joint", False),
+    }
+    for name, way in rows.items():
+        errors = [left_out_error(real.at(frame), *way) for frame in (END_DIASTOLE, END_SYSTOLE, *HELD_OUT)]
+        yield f"| {name} | {errors[0]:.2f} | {errors[1]:.2f} | {np.mean(errors[2:]):.2f} |"
+    before, after = hidden_view_errors(first)
+    yield f"\nWith the views hidden, the slices go from {before:.2f} to {after:.2f} mm from where the views put them."
+
+
+def acdc_row(data: Path) -> str:
+    before, after = np.array([systolic_roughness(stack) for stack in acdc_stacks(data)]).T
+    return (
+        f"On {len(before)} ACDC stacks, shifts from end-diastole take the roughness at end-systole from "
+        f"{before.mean():.2f} to {after.mean():.2f} mm. It falls in {(after < before).sum()}, and rises by "
+        f"{max((after - before).max(), 0):.2f} mm at most."
+    )
 
 
 def main() -> None:
@@ -115,9 +204,9 @@ def main() -> None:
     arguments = parser.parse_args()
     print(*simulated_rows(arguments.count, arguments.seed), "", sep="\n")
     if data := os.environ.get("CMR_MOCO_DATA"):
-        print(*real_rows(RealStudy(Path(data)), arguments.count, arguments.seed), sep="\n")
+        print(*real_rows(RealStudy(Path(data)), arguments.count, arguments.seed), acdc_row(Path(data)), sep="\n")
     else:
-        print("CMR_MOCO_DATA is not set, so the real study is skipped.", file=sys.stderr)
+        print("CMR_MOCO_DATA is not set, so the real studies are skipped.", file=sys.stderr)
 
 
 if __name__ == "__main__":
