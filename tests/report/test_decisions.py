@@ -135,6 +135,45 @@ def test_an_edit_of_the_file_wins_over_saved_decisions_but_an_older_save_does_no
     assert [row[1:3] for row in saved(page)] == [["reject", "edited"], ["reject", ""], ["reject", ""]]
 
 
+@pytest.mark.parametrize(("encoding", "separator"), [("utf-8-sig", ","), ("cp1252", ";"), ("utf-16", "\t")])
+def test_merging_keeps_what_was_typed_since_the_page_was_made(page, tmp_path, rows, encoding, separator):
+    page.on("filechooser", lambda chooser: chooser.set_files(tmp_path / "decisions.csv"))
+    summarize(page, tmp_path, rows)
+    press(page, "g", "a")
+    saved(page)
+    press(page, "r", "a")
+    typed = [
+        ["Reader", "Study", "Decision", "Note"],
+        ["Zoë", "s0", "reject", '"two\nlines, ""quoted"""'],
+        ["Al", "s2", "reject", "changed after the save"],
+        ["Al", "s3", "", "apex", " base"],
+        ["Al", "not run yet", "accept"],
+    ]
+    (tmp_path / "decisions.csv").write_bytes("\r\n".join(map(separator.join, typed)).encode(encoding))
+    with page.expect_download() as download:
+        press(page, "m")
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file, delimiter=separator)) == [
+            ["Reader", "Study", "Decision", "Note", "result"],
+            ["Zoë", "s0", "reject", 'two\nlines, "quoted"'],
+            ["Al", "s2", "reject", "changed after the save"],
+            ["Al", "s3", "reject", f"apex{separator} base", "r3"],
+            ["Al", "not run yet", "accept", ""],
+            ["", "s4", "accept", "", "r4"],
+        ]
+
+
+def test_another_file_is_not_merged(page, tmp_path, rows):
+    summarize(page, tmp_path, rows)
+    press(page, "g", "a")
+    (tmp_path / "list.csv").write_text("path\ns0\n")
+    page.on("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog") as dialog:
+        page.set_input_files("#file", tmp_path / "list.csv")
+    assert "no columns study and decision" in dialog.value.message
+    expect(page.locator("#reviewer .tally")).to_contain_text("1 not saved")
+
+
 def test_two_cohorts_keep_their_own_decisions(page, tmp_path, rows):
     summarize(page, tmp_path, rows)
     press(page, "g", "a")

@@ -51,23 +51,52 @@ function loadDecisions(byName) {
   });
 }
 
-// A leading apostrophe keeps a spreadsheet from running text as a formula.
-function csvCell(text) {
-  const safe = /^\s*[=+\-@]|^[\t\r]/.test(text) ? `'${text}` : text;
-  return /[",;\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+const HEADINGS = ["study", "decision", "note", "result"];
+
+function cellsOf(row) {
+  const { decision, note, result } = entryOf(row);
+  return [row.study, decision, note.trim(), result || (isStale(row, entryOf(row)) ? "earlier" : "")].map(asText);
+}
+
+function downloadDecisions(lines, separator) {
+  downloadCsv("decisions.csv", lines, separator);
+  for (const [study, entry] of made) if (!entry.saved) store(study, { ...entry, saved: true });
 }
 
 function saveDecisions(rows) {
-  const lines = [["study", "decision", "note", "result"]];
-  for (const row of rows) {
-    const { decision, note, result } = entryOf(row);
-    if (decision || note.trim()) lines.push([row.study, decision, note.trim(), result || (isStale(row, entryOf(row)) ? "earlier" : "")]);
+  downloadDecisions([HEADINGS, ...[...rows].map(cellsOf).filter(([, decision, note]) => decision || note)]);
+}
+
+// The page cannot see the folder's file unless it is handed over. Only rows decided in this browser change, so that
+// whatever else was typed into it stays, further columns too. Returns whether it was a file of decisions.
+function mergeDecisions(bytes, byName) {
+  const { separator, lines } = parseCsv(bytes);
+  const [headings = [...HEADINGS], ...body] = lines;
+  const keys = headings.map((heading) => heading.trim().toLowerCase());
+  if (!keys.includes("study") || !keys.includes("decision")) return false;
+  const last = keys.length - 1;
+  // A note that was typed with commas and without quotes must not spill into a new column.
+  if (keys[last] === "note") for (const cells of body) cells.push(cells.splice(last).join(separator));
+  const added = HEADINGS.filter((heading) => !keys.includes(heading));
+  const places = HEADINGS.map((heading) => [...keys, ...added].indexOf(heading));
+  const read = (cells) => places.map((place) => (cells[place] ?? "").trim().replace(/^'/, ""));
+  const byStudy = Map.groupBy(body, (cells) => read(cells)[0]);
+  for (const [study, entry] of made) {
+    const values = cellsOf(byName.get(study));
+    if (!byStudy.has(study) && (entry.decision || entry.note.trim())) {
+      body.push([]);
+      byStudy.set(study, body.slice(-1));
+    }
+    for (const cells of byStudy.get(study) ?? []) {
+      const [, decision, note] = read(cells);
+      const typed = cells.length && !entry.replaced.includes(signature({ decision: decision.toLowerCase(), note }));
+      if (typed && entry.saved) continue; // the file is the later word
+      const kept = typed && !entry.note.trim() ? values.with(2, asText(note)) : values;
+      places.forEach((place, column) => (cells[place] = kept[column]));
+    }
   }
-  const text = lines.map((cells) => `${cells.map(csvCell).join(",")}\r\n`).join("");
-  const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : ""; // without which Excel misreads UTF-8
-  const href = URL.createObjectURL(new Blob([mark, text], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: "decisions.csv" }).click();
-  for (const [study, entry] of made) if (!entry.saved) store(study, { ...entry, saved: true });
+  downloadDecisions([[...headings, ...added], ...body.map((cells) => Array.from(cells, (value) => value ?? ""))], separator);
+  return true;
 }
 
 function tally(rows) {
@@ -76,6 +105,6 @@ function tally(rows) {
   const unsaved = [...made.values()].filter((entry) => !entry.saved).length;
   const sentences = [`${counts.accept} accepted, ${counts.reject} rejected${counts.stale ? `, ${counts.stale} stale` : ""}.`];
   if (unsaved) sentences.push(`${unsaved} not saved${storageFailed ? ", and this browser cannot keep them: save before you leave" : ""}.`);
-  else if (made.size) sentences.push("Put the saved decisions.csv beside this page, and run cmr-moco summarize.");
+  else if (made.size) sentences.push("Put the saved decisions.csv beside this page (if you have typed in the one there, merge first), and run cmr-moco summarize.");
   return { text: sentences.join(" "), unsaved };
 }

@@ -79,12 +79,22 @@ function save() {
   showTally();
 }
 
+const chooseFile = () => element("file").click();
+
+async function merge() {
+  const [file] = element("file").files;
+  const merged = mergeDecisions(new Uint8Array(await file.arrayBuffer()), byName);
+  element("file").value = "";
+  showTally();
+  if (!merged) alert(`${file.name} has no columns study and decision, so nothing was saved.`);
+}
+
 function leave() {
   if (history.state?.fromTable) history.back();
   else location.replace(fragment(state));
 }
 
-const keysOfTable = { g: startReview, s: save };
+const keysOfTable = { g: startReview, s: save, m: chooseFile };
 const keysOfReviewer = {
   arrowright: () => step(1),
   arrowleft: () => step(-1),
@@ -95,6 +105,7 @@ const keysOfReviewer = {
   u: () => decide(""),
   n: () => element("note").focus(),
   s: save,
+  m: chooseFile,
   escape: leave,
 };
 const report = () => element("shown").querySelector("iframe")?.contentWindow;
@@ -113,6 +124,8 @@ addEventListener("keydown", (event) => {
 addEventListener("message", (event) => event.source === report() && keysOfReviewer[event.data.key]?.());
 for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => keysOfReviewer[button.dataset.key]();
 for (const button of document.querySelectorAll(".save")) button.onclick = save;
+for (const button of document.querySelectorAll(".merge")) button.onclick = chooseFile;
+element("file").onchange = merge;
 element("start").onclick = () => startReview();
 element("note").oninput = () => {
   change(current, { note: element("note").value, ...(entryOf(current).decision ? {} : { result: current.result }) });
