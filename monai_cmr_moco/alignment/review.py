@@ -204,6 +204,11 @@ class Rule(NamedTuple):
     reason: str
     test: Callable[[Evidence], Tensor]
     unless: tuple[str, ...] = ()
+    names_planes: bool = True
+
+    def notice(self, concerned: list[bool]) -> Notice:
+        planes = tuple(position for position, found in enumerate(concerned) if found and self.names_planes)
+        return Notice(self.severity, self.code, self.reason, planes)
 
 
 RULES: Final = (
@@ -229,9 +234,8 @@ RULES: Final = (
         ("stack_lost",),
     ),
     Rule("note", "edge_plane_poor", "a plane through the ventricle's edge fits poorly", _poor_edge_planes),
-    Rule("note", "stack_only", "only the short-axis stack was used", _stack_only),
+    Rule("note", "stack_only", "only the short-axis stack was used", _stack_only, names_planes=False),
 )
-_OF_THE_WHOLE_STUDY: Final = ("stack_only",)
 
 
 def review(
@@ -250,11 +254,6 @@ def review(
         for code in rule.unless:
             found[rule.code] &= ~found[code]
     return [
-        tuple(_notice(rule, planes) for rule, planes in zip(RULES, study, strict=True) if any(planes))
+        tuple(rule.notice(planes) for rule, planes in zip(RULES, study, strict=True) if any(planes))
         for study in torch.stack(list(found.values()), 1).tolist()
     ]
-
-
-def _notice(rule: Rule, concerned: list[bool]) -> Notice:
-    planes = tuple(position for position, found in enumerate(concerned) if found)
-    return Notice(rule.severity, rule.code, rule.reason, () if rule.code in _OF_THE_WHOLE_STUDY else planes)
