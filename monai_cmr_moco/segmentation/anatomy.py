@@ -43,6 +43,12 @@ def clean_stack(detections: Sequence[Detection]) -> list[Detection]:
     return [each.keeping(place in left_places, place in right_places) for place, each in enumerate(detections)]
 
 
+def is_gap(detections: Sequence[Detection], place: int) -> bool:
+    """Whether a stack shows the left ventricle plainly on both sides of the slice at ``place``, but not in it."""
+    sure = [each.is_convincing for each in detections]
+    return any(sure[:place]) and not sure[place] and any(sure[place + 1 :])
+
+
 def _slices(regions: Sequence[Region | None], normal: Floats) -> list[_Slice]:
     return [
         _Slice(region, place, height := float(region.centroid @ normal), region.centroid - height * normal)

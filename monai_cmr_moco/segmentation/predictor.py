@@ -27,14 +27,13 @@ from monai_cmr_moco.segmentation.window import Window
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
 _CPU_BATCH_PIXELS = 100_000
 _GPU_BATCH_PIXELS = 4_000_000
-_MIRRORINGS = ((), (-2, -1))
+_CAREFUL_FLIPS = ((), (-2, -1))
 
 
 class Predictor:
     """Runs inference-only copies of ``networks``. Those that share their weights share a copy, a pass and a batch."""
 
     def __init__(self, networks: Mapping[Task, nn.Module], device: torch.device, precision: str) -> None:
-        self.device = device
         self._dtype = getattr(torch, precision)
         self._batch_pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
         candidates = [networks["sa_rv"], *networks.values()]
@@ -49,7 +48,7 @@ class Predictor:
         batches = list(self._batches(looks))
         regions = [self._regions(batch) for batch in batches]
         profiles = transfer([each for _, each in regions], "cpu")
-        detections = {}
+        detections: dict[Look, Detection] = {}
         for batch, (log_odds, _), fetched in zip(batches, regions, profiles, strict=True):
             detections.update(zip(batch, map(detection_of, batch, log_odds, fetched.numpy()), strict=True))
         return [detections[look] for look in looks]
@@ -72,10 +71,9 @@ class Predictor:
             return [None] * len(looks), profiles_of_labels(labels)
         crops = torch.stack([look.canvas.pixels[look.frame][_with_context(look).slices] for look in looks])[:, None]
         window = first.window.within(_with_context(first))
-        mirrorings = _MIRRORINGS if first.is_careful else _MIRRORINGS[:1]
         versions = [
             self._predict(first.canvas.view, crops.flip(axes), window.flipped(axes, crops.shape)).flip(axes)
-            for axes in mirrorings
+            for axes in (_CAREFUL_FLIPS if first.is_careful else [()])
         ]
         log_odds = torch.stack(versions).mean(0)
         return best_regions(log_odds.mul_(crops.amax((1, 2, 3), keepdim=True) > 0))  # a blank window holds nothing

@@ -14,7 +14,7 @@ import numpy as np
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view
+from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view, is_gap
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize, zoom_of
 from monai_cmr_moco.segmentation.detection import Detection, Region
 from monai_cmr_moco.segmentation.looking import look_around, look_carefully, outline_of, whole_image
@@ -47,14 +47,14 @@ def _least_size(plane: Section, pixels: int) -> float:
 class Heart:
     """Where a stack shows the left ventricle, and its ``heart_size``."""
 
-    sections: list[Region]
+    regions: list[Region]
     size: float
 
     def holds(self, detection: Detection) -> bool:
         """Whether a left ventricle was detected no further from the stack's than a breath-hold explains."""
         return (region := detection.left) is not None and any(
-            np.linalg.norm(section.centroid - region.centroid) < SEARCH.reach_mm + region.radius_mm / 2
-            for section in self.sections
+            np.linalg.norm(own.centroid - region.centroid) < SEARCH.reach_mm + region.radius_mm / 2
+            for own in self.regions
         )
 
 
@@ -75,7 +75,7 @@ def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[
         if found.left and not found.is_clear:
             found = yield from look_carefully(planes[0], found.left.corners, heart_size([found]))
     elif not (found.is_clear and heart.holds(found)):
-        guided = yield from look_carefully(planes[0], outline_of(heart.sections), heart.size)
+        guided = yield from look_carefully(planes[0], outline_of(heart.regions), heart.size)
         # A clear ventricle in the wrong place, and none in the right one, is for the alignment to report.
         credible = [each for each in (guided, found) if heart.holds(each) or each.is_clear]
         found = max(credible, key=lambda each: (each.is_convincing, heart.holds(each)), default=found.keeping())
@@ -125,19 +125,17 @@ def _follow_up(planes: Sequence[Section], proposal: Detection, least_size: float
 
 
 def _check_slice(image: Section, found: list[Detection], place: int) -> Search[Detection]:
-    """Look again at a doubtful slice that matters: one with a wide section, or amid those that show the ventricle."""
-    detection, sure = found[place], {at: each.left for at, each in enumerate(found) if each.left and each.is_convincing}
+    """Look again at a doubtful slice that matters: one with a wide section, or a gap in the ventricle."""
+    detection, size = found[place], heart_size(found)
+    sure = {at: each.left for at, each in enumerate(found) if each.left and each.is_convincing}
     if detection.is_clear or not sure:
         return detection
-    is_amid = min(sure) < place < max(sure)
-    widest = max(region.area_mm2 for region in sure.values())
-    if (is_amid and not detection.is_convincing) or (
-        detection.left and detection.left.area_mm2 > SEARCH.wide_share * widest
-    ):
+    wide = SEARCH.wide_share * max(region.area_mm2 for region in sure.values())
+    if is_gap(found, place) or (detection.left and detection.left.area_mm2 > wide):
         nearest = found[min(sure, key=lambda at: abs(at - place))]
-        detection = yield from look_carefully(image, outline_of(nearest.regions + detection.regions), heart_size(found))
-    if is_amid and not detection.is_convincing:
-        (anywhere,) = yield [whole_image(standardize(image, heart_size(found) * PIXEL_MM))]
+        detection = yield from look_carefully(image, outline_of(nearest.regions + detection.regions), size)
+    if is_gap(found, place) and not detection.is_convincing:
+        (anywhere,) = yield [whole_image(standardize(image, size * PIXEL_MM))]
         detection = anywhere if anywhere.is_convincing else detection
     return detection
 

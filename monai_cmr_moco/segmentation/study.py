@@ -63,7 +63,7 @@ def label_study(sections: Sequence[Section], known: Sequence[Known], device: tor
     stacks = _stacks([cine for cine in cines if cine.section.view == "sa"])
     views = [[cine] for cine in cines if cine.section.view != "sa"]
     yield from together(_start(stack, find_in_stack) for stack in stacks)
-    heart = max(filter(None, map(_heart, stacks)), key=lambda heart: len(heart.sections), default=None)
+    heart = max(filter(None, map(_heart, stacks)), key=lambda heart: len(heart.regions), default=None)
     yield from together(_start(view, partial(find_in_view, heart=heart)) for view in views)
     yield from together(_finish(group, heart if group in views else None) for group in [*stacks, *views])
     return transfer([cine.labels for cine in cines], labels[0].device)

@@ -7,7 +7,7 @@ import numpy as np
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view
+from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view, is_gap
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, at_frames, standardize
 from monai_cmr_moco.segmentation.detection import SIDES, Detection, Look, Region, Side
 from monai_cmr_moco.segmentation.looking import examine, look_carefully, outline_of, window_around
@@ -20,10 +20,17 @@ Frames = dict[int, Detection]
 
 def track(planes: Sequence[Section], settled: Sequence[Frames], size: float) -> Search[list[Frames]]:
     """The detections in the other frames of a stack's slices, in their order, or of one long-axis view."""
-    cines = yield from together(
-        _track_plane(plane, own, _expected(plane, own, settled), size)
-        for plane, own in zip(planes, settled, strict=True)
-    )
+    expected = [_expected(plane, own, settled) for plane, own in zip(planes, settled, strict=True)]
+    cines = yield from together(_track_plane(*each, size) for each in zip(planes, settled, expected, strict=True))
+    lost = [
+        (place, frame)
+        for place, cine in enumerate(cines)
+        for frame in range(len(cine))
+        if expected[place] and frame not in settled[place] and _is_lost(cines, place, frame)
+    ]
+    again = (look_carefully(at_frames(planes[at], [frame]), outline_of(expected[at]), size) for at, frame in lost)
+    for (place, frame), detection in zip(lost, (yield from together(again)), strict=True):
+        cines[place][frame] = detection
     cines = _cleaned_stack(cines) if planes[0].view == "sa" else [[clean_view(each, size) for each in cines[0]]]
     cines = [_mended(cine, own) for cine, own in zip(cines, settled, strict=True)]
     return [
@@ -69,11 +76,20 @@ def _track_plane(plane: Section, settled: Frames, expected: list[Region], size: 
         if all(_change(before, after, side) <= CINE.steady_share for side in SIDES):
             found[frame] = interpolate(before, before, after, SIDES)
     yield from look_at([frame for frame in skipped if frame not in found])
-    if plane.view != "sa":  # a slice may lose the ventricle as the heart shortens, but a long-axis view cannot
-        lost = [frame for frame in range(count) if frame not in settled and not found[frame].is_convincing]
-        again = yield from together(look_carefully(at_frames(plane, [frame]), outline, size) for frame in lost)
-        found.update(zip(lost, again, strict=True))
     return [found[frame] for frame in range(count)]
+
+
+def _is_lost(cines: Sequence[list[Detection]], place: int, frame: int) -> bool:
+    """A slice at either end may lose the ventricle as the heart shortens. No other plane can."""
+    detection = cines[place][frame]
+    if detection.is_convincing:
+        return False
+    return detection.look.canvas.view != "sa" or is_gap(_phase(cines, frame, len(cines[place])), place)
+
+
+def _phase(cines: Sequence[list[Detection]], frame: int, of: int) -> list[Detection]:
+    """Each slice's detection at one phase. Their frame counts may differ."""
+    return [cine[matching_frame(frame, of, len(cine))] for cine in cines]
 
 
 def _skipped(count: int, settled: Mapping[int, object]) -> list[int]:
@@ -90,7 +106,7 @@ def _change(first: Detection, second: Detection, side: Side) -> float:
 
 def _cleaned_stack(cines: Sequence[list[Detection]]) -> list[list[Detection]]:
     count = max(map(len, cines))
-    phases = [clean_stack([cine[matching_frame(frame, count, len(cine))] for cine in cines]) for frame in range(count)]
+    phases = [clean_stack(_phase(cines, frame, count)) for frame in range(count)]
     return [
         [phases[matching_frame(frame, len(cine), count)][place] for frame in range(len(cine))]
         for place, cine in enumerate(cines)

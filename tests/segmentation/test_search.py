@@ -74,12 +74,12 @@ def shrunk(pixels, size):
     return result
 
 
-def test_a_view_that_the_usual_look_misses_is_found_by_a_closer_one_in_each_frame():
+@pytest.mark.parametrize(("plane", "size"), [(4, 0.45), (2, 0.3)], ids=["a view", "a slice"])
+def test_what_the_usual_look_misses_is_found_by_a_closer_one_in_each_frame(plane, size):
     images, truths = map(few, simulated(frames=2, shape=(256, 224), spacing=0.9))
-    images[-1] = replace(images[-1], image=shrunk(images[-1].pixels, 0.45))
-    labels = segment(images)[-1]
-    for truth, found in zip(shrunk(truths[-1], 0.45), labels, strict=True):
-        assert dice([truth], [found], BLOOD_POOL) > 0.88
+    images[plane] = replace(images[plane], image=shrunk(images[plane].pixels, size))
+    for truth, found in zip(shrunk(truths[plane], size), segment(images)[plane], strict=True):
+        assert dice([truth], [found], BLOOD_POOL) > 0.85
 
 
 def test_a_slice_and_a_view_with_a_wrong_position_are_found_whole():

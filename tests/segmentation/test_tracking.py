@@ -74,6 +74,12 @@ def test_a_label_that_appears_for_one_frame_goes_and_one_that_lasts_stays():
     assert segment(images)[0].any((1, 2)).nonzero().flatten().tolist() == [6, 7, 8]
 
 
+def test_slices_may_differ_in_their_frame_counts():
+    images, truths = (planes[3:6] for planes in simulated(frames=3))
+    labels = segment([images[0], replace(images[1], image=images[1].pixels[:2]), images[2]])
+    assert dice([truths[0], truths[1][:2], truths[2]], labels, BLOOD_POOL) > 0.93
+
+
 def test_a_dense_cine_is_labelled_as_well_from_every_other_frame():
     images, truths = (planes[4:5] for planes in simulated(frames=40, views=("sa",)))
     with network_inputs() as shapes:
