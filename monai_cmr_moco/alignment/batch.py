@@ -23,7 +23,7 @@ class PlaneLimits:
     smallest_cavity_mm2: float = 100.0  # less is a cap or a sliver, which cannot be placed well
     largest_shift_mm: float = 30.0  # no breath explains more
     adult_slice_mm2: float = 3300.0  # inside the epicardium, where the ventricle is widest
-    adult_view_mm2: float = 5000.0  # the same in a long-axis view
+    adult_view_mm2: float = 7000.0  # the same in a long-axis view, of a long ventricle, so that a whole stack decides
     scales: tuple[float, float] = (0.35, 2.0)  # from a newborn's heart to well past the largest
 
 
@@ -64,7 +64,7 @@ class PlaneBatch:
         """
         count = max(map(len, studies))
         sections = [section for study in studies for section in study]
-        device = _working_device(sections[0].labels)
+        device = working_device(sections[0].labels)
         slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]
         affines = with_unit_normal(torch.stack([section.affine for section in sections]).to(device))
         margins = (margin_mm / affines[:, :3, :2].norm(dim=1)).round().long() + 2
@@ -143,10 +143,10 @@ class PlaneBatch:
 
     @cached_property
     def scale(self) -> Tensor:
-        """(S,): the ventricle's width as a multiple of an adult's, from the largest slice, or else the largest view."""
-        slices = (self.areas.sum(-1) * self.short_axis).amax(1) / LIMITS.adult_slice_mm2
-        views = self.areas.sum(-1).amax(1) / LIMITS.adult_view_mm2
-        return torch.where(slices > 0, slices, views).sqrt().clamp(*LIMITS.scales)
+        """(S,): the ventricle's width as a multiple of an adult's, by the plane that shows it largest."""
+        areas = self.areas.sum(-1)
+        shares = torch.where(self.short_axis, areas / LIMITS.adult_slice_mm2, areas / LIMITS.adult_view_mm2)
+        return shares.amax(1).sqrt().clamp(*LIMITS.scales)
 
     @cached_property
     def has_ventricle(self) -> Tensor:
@@ -200,9 +200,9 @@ def with_unit_normal(affines: Tensor) -> Tensor:
     return affines
 
 
-def _working_device(labels: Tensor) -> torch.device:
-    """Where ``labels`` are aligned: where they lie, but for Apple's MPS, which has no float64."""
-    return torch.device("cpu") if labels.device.type == "mps" else labels.device
+def working_device(tensor: Tensor) -> torch.device:
+    """The ``tensor``'s device, or the CPU in place of Apple's MPS, which has no float64."""
+    return torch.device("cpu") if tensor.device.type == "mps" else tensor.device
 
 
 def _bounded(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:

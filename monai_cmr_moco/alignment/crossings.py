@@ -35,14 +35,9 @@ class Crossings:
         return self.found & self.found.transpose(2, 3).flip(-1)
 
     @property
-    def by_plane(self) -> Tensor:
-        """The gaps (S, P, N, 2) of each plane's endocardium and epicardium, NaN where there is none."""
-        return self.gaps.masked_fill(~self.matched, torch.nan).transpose(1, 2).mT.flatten(2, 4)
-
-    @property
     def mean_gaps(self) -> Tensor:
         """The mean size (S, P) of each plane's gaps, or NaN. No one gross gap can dominate it."""
-        return self.by_plane.abs().clamp(max=GROSS_GAP_MM).nanmean((2, 3))
+        return self.gaps.where(self.matched, torch.nan).abs().clamp(max=GROSS_GAP_MM).nanmean((1, 3, 4, 5))
 
 
 def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Crossings:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from monai_cmr_moco.alignment import iterative, joint
-from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.batch import PlaneBatch, working_device
 from monai_cmr_moco.alignment.contours import Contours, find_contours
 from monai_cmr_moco.alignment.refusals import refuse_labels, refuse_sections
 from monai_cmr_moco.alignment.review import review
@@ -97,6 +97,7 @@ def _align_batch(
 
 
 def _joint(batch: PlaneBatch, contours: Contours, in_plane_only: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Which planes hold the ventricle and which were aligned; the shifts, and their covariances."""
     placeable = torch.where(batch.stack_alone[:, None], batch.short_axis, batch.crossing.any(-1))
     has_ventricle = batch.has_ventricle & ~mislabelled_slices(batch, contours.of_planes(placeable))
     used = has_ventricle & placeable
@@ -107,7 +108,7 @@ def _joint(batch: PlaneBatch, contours: Contours, in_plane_only: bool) -> tuple[
 def _corrections(
     studies: Sequence[Sequence[Section]], batch: PlaneBatch, method: str, in_plane_only: bool
 ) -> Iterator[Correction]:
-    device = studies[0][0].affine.device
+    device = working_device(studies[0][0].affine)
     with torch.inference_mode():
         contours = find_contours(batch, _RAYS).thinned(_CONTOUR_POINTS)
         if method == "joint":

@@ -47,39 +47,49 @@ def search_off_axis(
         shifts: (S, P, 3).
         level: (S, frames, 1, 1, 1), of the borders' noise.
     """
-    scale = batch.scale.view(-1, 1, 1, 1, 1)
+    scale = batch.scale.view(-1, 1, 1)
     moves = torch.linspace(-SEARCH.reach_mm, SEARCH.reach_mm, SEARCH.steps, dtype=scale.dtype, device=scale.device)
-    # From here on the axes are the study, the frame, the view, the slice, the border and the move.
+    positions = (batch.normals * (batch.origins + shifts)).sum(-1)[:, None, :, None]
+    off_centre = (positions - batch.normals[:, None] @ (centroids + shifts[:, None]).mT) / scale[..., None]
+    off_axis = masked_mean(off_centre.mean(1).mT, batch.short_axis & batch.has_cavity).mT
+
+    evidence = _width_evidence(batch, crossings, off_centre, moves, level)
+    posterior = evidence - evidence[..., SEARCH.steps // 2, None] + _log_prior(batch, shifts, off_axis, moves)
+    odd, shares = posterior.logsumexp(-1, keepdim=True).sigmoid() * batch.long_axis[..., None], posterior.softmax(-1)
+    mean, mean_square = (odd * (shares * moves**power).sum(-1, keepdim=True) for power in (1, 2))
+    # A narrow label may lie to either side of the axis, or be faulty, so no view is moved away from the axis.
+    move = mean * ((odd > SEARCH.likely) & ((off_axis + mean).abs() < off_axis.abs()))
+    return (move * scale)[..., 0], ((mean_square - move * (2 * mean - move)) * scale.square())[..., 0]
+
+
+def _width_evidence(
+    batch: PlaneBatch, crossings: Crossings, off_centre: Tensor, moves: Tensor, level: Tensor
+) -> Tensor:
+    """The log-likelihood (S, P, M) of the ``moves`` of views that cut the slices ``off_centre`` (S, frames, P, P)."""
+    # The axes are the study, the frame, the view, the slice, the border and the move.
+    scale = batch.scale.view(-1, 1, 1, 1, 1)
     pairs = batch.long_axis[:, None, :, None, None] & batch.short_axis[:, None, None, :, None]
-    in_view = crossings.half_chords / scale
-    weights = (crossings.matched.all(-1) & pairs) * in_view.square() / (in_view.square() + SEARCH.narrow_mm**2)
-    weights = weights * (scale / level).square()
-    levels = (batch.normals * (batch.origins + shifts)).sum(-1)[:, None, :, None]
-    off_centre = (levels - batch.normals[:, None] @ (centroids + shifts[:, None]).mT)[..., None] / scale
+    chords = (crossings.half_chords / scale)[..., None]
+    weights = ((crossings.matched.all(-1) & pairs) * (scale / level).square())[..., None]
+    weights = weights * chords.square() / (chords.square() + SEARCH.narrow_mm**2)
 
     # Each slice is taken for a circle. Where the view would miss it, its chord goes on below zero.
-    squares = in_view.transpose(2, 3).square()[..., None] - moves * (2 * off_centre[..., None] + moves)
-    misses = (squares.abs().sqrt().copysign(squares) - in_view[..., None]).clamp(-SEARCH.fault_mm, SEARCH.fault_mm)
-    weighted = weights[..., None] * misses
-    bias = weighted.sum(3).square() / (weights.sum(3)[..., None] + SEARCH.width_bias_mm**-2)
+    squares = chords.transpose(2, 3).square() - moves * (2 * off_centre[..., None, None] + moves)
+    misses = (squares.abs().sqrt().copysign(squares) - chords).clamp(-SEARCH.fault_mm, SEARCH.fault_mm)
+    weighted = weights * misses
+    of_bias = weighted.sum(3).square() / (weights.sum(3) + SEARCH.width_bias_mm**-2)
+    misfit = ((weighted * misses).sum(3) - of_bias).sum(3)
     # The view's own noise is unknown too, so a faulty label, which fits badly wherever it lies, says little.
-    counts = (weights > 0).sum((3, 4), dtype=weights.dtype)[..., None] + SEARCH.level_weight
-    evidence = (((weighted * misses).sum(3) - bias).sum(3).add(SEARCH.level_weight).log() * counts).mean(1) / -2
+    counts = (weights > 0).sum((3, 4), dtype=weights.dtype)
+    return ((counts + SEARCH.level_weight) * (misfit + SEARCH.level_weight).log()).mean(1) / -2
 
-    along_normal = (shifts * batch.normals).sum(-1, keepdim=True) / scale[..., 0, 0]
-    prior = ((along_normal + moves) / SEARCH.odd_breath_mm).square().div(-2).log_softmax(-1)
-    # A view is planned through the axis. If the patient moved afterwards, and not before, that is still where it cuts.
-    to_axis = masked_mean(off_centre[..., 0].mean(1).mT, batch.short_axis & batch.has_cavity).mT
-    planned = ((to_axis.square() - (to_axis + moves).square()) / (2 * SEARCH.planning_mm**2)).exp()
+
+def _log_prior(batch: PlaneBatch, shifts: Tensor, off_axis: Tensor, moves: Tensor) -> Tensor:
+    """The log-odds (S, P, M) of each of the ``moves`` against none, for views that lie ``off_axis`` (S, P, 1)."""
+    moved = (shifts * batch.normals).sum(-1, keepdim=True) / batch.scale.view(-1, 1, 1) + moves
+    breaths = (moved / SEARCH.odd_breath_mm).square().div(-2).softmax(-1)
+    # A view is planned through the axis. If the patient moved after it was taken, that is where it cuts.
+    planned = ((off_axis.square() - (off_axis + moves).square()) / (2 * SEARCH.planning_mm**2)).exp()
     has_parallels = (batch.long_axis[:, None] & ~batch.oblique).sum(-1, keepdim=True) > 1
-    prior += planned.clamp(max=SEARCH.most_planned).masked_fill(has_parallels, 1).add(1).div(2).log()
-    posterior = prior + evidence - evidence[..., SEARCH.steps // 2, None]
-    odds = SEARCH.odds * posterior.logsumexp(-1).clamp(max=30).exp() * batch.long_axis
-    shares, moves = posterior.softmax(-1), moves * scale[..., 0, 0]
-    odd = odds / (1 + odds)
-    mean, mean_square = odd * (shares * moves).sum(-1), odd * (shares * moves.square()).sum(-1)
-    # A narrow label may lie to either side of the axis, or be faulty, so no view is moved away from the axis.
-    move = mean * (
-        (odd > SEARCH.likely) & ((to_axis[..., 0] + mean / scale[..., 0, 0, 0]).abs() < to_axis[..., 0].abs())
-    )
-    return move, mean_square - move * (2 * mean - move)
+    planned = planned.clamp(max=SEARCH.most_planned).masked_fill(has_parallels, 1)
+    return (SEARCH.odds * breaths * (1 + planned) / 2).log()
