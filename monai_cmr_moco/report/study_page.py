@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
+from weakref import proxy
 
 import numpy as np
 
@@ -37,11 +38,12 @@ def write_report(result: Result, path: Path) -> None:
     panels, rows, ventricle = Panels.of(result), _shift_rows(result), result.ventricle
     page = render(
         "study.html",
-        result=result,
+        # Jinja's macros keep these values in a cycle, which would hold every cine until the next full collection.
+        result=proxy(result),
+        panels=proxy(panels),
         contents=_contents(result),
         figures=measures.known({**result.figures, **(ventricle.measures if ventricle else {})}),
         measures=measures,
-        panels=panels,
         size=SIZE,
         planes=packed_planes(result, panels.framing),
         timeline=_timeline(result),

@@ -1,6 +1,8 @@
+import gc
 import re
 import subprocess
 import sys
+import weakref
 from base64 import b64decode
 from dataclasses import replace
 from io import BytesIO
@@ -202,3 +204,18 @@ def test_the_pages_of_one_study_need_no_slow_import():
         "print({'matplotlib', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_the_images_are_freed_at_once_after_the_report(beating, tmp_path):
+    def copied(sections):
+        return [replace(section, image=section.image.clone()) for section in sections]
+
+    result = replace(beating, sections=copied(beating.sections), cines=copied(beating.cines))
+    images = [weakref.ref(section.image) for section in (*result.sections, *result.cines)]
+    gc.disable()
+    try:
+        write_report(result, tmp_path / "report.html")
+        del result
+        assert not any(image() is not None for image in images)
+    finally:
+        gc.enable()
