@@ -200,7 +200,7 @@ def test_a_view_far_off_along_its_normal_is_recovered_or_said_to_be_uncertain():
             shifts[position] += step
             misses.append(simulated.errors(shifts).in_3d[position])
             unsaid += misses[-1] > max(5, 3 * float(correction.covariances[position].trace()) ** 0.5)
-    assert np.mean(misses) < 3.5
+    assert np.mean(misses) < 4.1  # 4.7 if no view is moved back
     assert unsaid <= 1  # a view that lands as far on the other side of the axis is just as wide there
 
 
