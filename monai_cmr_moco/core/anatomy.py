@@ -39,7 +39,7 @@ def towards_apex(direction: Floats, heights: ArrayLike = (), areas: ArrayLike = 
         heights: Where the short-axis slices that show the cavity lie along ``direction``, in mm.
         areas: Their cavities' areas.
         leads: For each long-axis view, how far the myocardium's centroid lies beyond the cavity's along
-            ``direction``, in mm. The wall closes the apex and leaves the base open, so it leads towards the apex.
+            ``direction``, in mm. It closes the apex and leaves the base open, so it leads towards the apex.
 
     Example:
         >>> towards_apex(np.array([0.0, 0.0, 1.0]), heights=[0, 10, 20, 30], areas=[1900, 1700, 1200, 400])
@@ -64,8 +64,8 @@ def long_axis(sections: Sequence["Section"]) -> Floats:
         if area > SMALLEST_REGION_MM2 and section.view == "sa":
             heights.append(pool[0] @ normal)
             areas.append(area)
-        elif area > SMALLEST_REGION_MM2 and (wall := region(section, MYOCARDIUM))[1] > SMALLEST_REGION_MM2:
-            leads.append((wall[0].mean(axis=0) - pool.mean(axis=0)) @ normal)
+        elif area > SMALLEST_REGION_MM2 and (myocardium := region(section, MYOCARDIUM))[1] > SMALLEST_REGION_MM2:
+            leads.append((myocardium[0].mean(axis=0) - pool.mean(axis=0)) @ normal)
     return towards_apex(normal, heights, areas, leads)
 
 

@@ -18,6 +18,8 @@ PARALLEL_DEGREES: Final = 1.0
 """Planes of one prescription differ by less, however coarsely their headers round."""
 SAME_VIEW_DEGREES: Final = 10.0
 """A view that is planned again differs by less; two different views differ by more."""
+PERPENDICULAR_DEGREES: Final = 75.0
+"""A long-axis view is planned at a steeper angle to the stack."""
 SAME_PLANE_MM: Final = 1.0
 """Neighbouring slices are further apart."""
 
@@ -43,6 +45,16 @@ def angle_between(a: Floats, b: Floats) -> float:
 def are_parallel(a: Floats, b: Floats) -> bool:
     """Whether the planes of two affines are parallel, as the slices of one stack are."""
     return angle_between(a, b) < PARALLEL_DEGREES
+
+
+def are_nearly_parallel(a: Floats, b: Floats) -> bool:
+    """Whether the planes of two affines may be of one view that was planned twice."""
+    return angle_between(a, b) < SAME_VIEW_DEGREES
+
+
+def are_perpendicular(a: Floats, b: Floats) -> bool:
+    """Whether the planes of two affines cross as a long-axis view crosses a short-axis slice."""
+    return angle_between(a, b) > PERPENDICULAR_DEGREES
 
 
 def are_same_plane(a: Floats, b: Floats) -> bool:

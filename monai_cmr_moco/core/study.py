@@ -7,7 +7,7 @@ from statistics import mode
 
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.notice import Notice
-from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
+from monai_cmr_moco.core.plane import Plane, matching_frame
 from monai_cmr_moco.core.views import View
 
 
@@ -58,20 +58,17 @@ class Study:
         """The usual number of frames in the short-axis stack, to which the user's frame numbers refer."""
         return mode(plane.frame_count for plane in self.of_view("sa") or self.planes)
 
-    def frames_of(self, plane: Plane, frames: Sequence[int] | None, cine: Cine | None = None) -> list[int]:
+    def frames_of(self, plane: Plane, frames: Sequence[int] | None) -> list[int]:
         """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts.
 
         ``frames`` count from the plane's ``first_frame``. None stands for all its frames, in their own order.
-        ``cine`` is the plane's images or labels, if their counts may differ.
         """
-        usual, own = self.frame_count, (cine or plane).frame_count
+        usual, own = self.frame_count, plane.frame_count
         if frames is None:
             return list(range(own))
         for frame in frames:
             if not 0 <= frame < usual:
                 raise StudyError(f"{self.name} has frames 0 to {usual - 1}, so no frame {frame}.", "no such frame")
             if frame and own == 1:
-                what = f"The label file of {plane.source}" if plane.frame_count > 1 else plane.source
-                raise StudyError(f"{what} has one frame, so no frame {frame}.", "no such frame")
-        start = matching_frame(plane.first_frame, plane.frame_count, own)
-        return [(start + matching_frame(frame, usual, own)) % own for frame in frames]
+                raise StudyError(f"{plane.source} has one frame, so no frame {frame}.", "no such frame")
+        return [(plane.first_frame + matching_frame(frame, usual, own)) % own for frame in frames]

@@ -46,9 +46,11 @@ class StudyFile:
     alias: str = field(default="", compare=False)
 
     @classmethod
-    def at(cls, path: Path) -> "StudyFile":
+    def at(cls, path: "str | Path | StudyFile") -> "StudyFile":
         """The file at ``path``, which may lead into an archive, as in ``study.zip/lv_sa.nii.gz``."""
-        if path.is_file():
+        if isinstance(path, StudyFile):
+            return path
+        if (path := Path(path)).is_file():
             return cls(path.name, path, path.stat().st_size)
         for archive in path.parents:
             if is_archive(archive.name) and archive.is_file():

@@ -9,7 +9,10 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io.files import StudyFile, list_files
+from monai_cmr_moco.io.names import VolumeName, is_volume
 from monai_cmr_moco.io.sources import read_planes
+from monai_cmr_moco.io.volumes.files import VolumeFile
+from monai_cmr_moco.io.volumes.planes import add_image_planes
 from monai_cmr_moco.selection.inventory import Inventory, some_sources
 from monai_cmr_moco.selection.rules import select_by_headers
 
@@ -50,8 +53,10 @@ def survey_study(
 ) -> Study:
     """:func:`read_study`, whichever views there are."""
     files, found = list_files(location), Inventory(location.name)
-    is_one_file = len(files) == 1 and location.paths[0].is_file()
-    read_planes(found, files, choices, use_labels, only_view, only_view if is_one_file else None)
+    if only_view and len(files) == 1 and is_volume(files[0].name) and location.paths[0].is_file():
+        add_image_planes(found, [VolumeFile(files[0], VolumeName(only_view))])  # Whatever its name says.
+    else:
+        read_planes(found, files, choices, use_labels, only_view)
     if not (found.planes or found.left_out or found.unplaced):
         message = f"{location.name} holds no DICOM, NIfTI, NRRD or MetaImage files and no guide points."
         raise StudyError(message, "no images")

@@ -17,7 +17,6 @@ from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.guide_points.planes import guide_point_planes
-from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes.files import VolumeFile, label_files, relate_to_stack, volume_files
 from monai_cmr_moco.io.volumes.planes import add_image_planes
 from monai_cmr_moco.io.volumes.user_labels import add_labels
@@ -26,20 +25,9 @@ from monai_cmr_moco.selection.views import parallel_groups
 
 
 def read_planes(
-    found: Inventory,
-    files: Sequence[StudyFile],
-    choices: Choices,
-    use_labels: bool,
-    only_view: View | None,
-    given_view: View | None,
+    found: Inventory, files: Sequence[StudyFile], choices: Choices, use_labels: bool, only_view: View | None
 ) -> None:
-    """Add the planes in ``files``, with the user's labels if they are asked for or if there are no images.
-
-    A lone volume is taken to be the images of ``given_view``, if that is set, whatever its name.
-    """
-    if given_view and names.is_volume(files[0].name):
-        add_image_planes(found, [VolumeFile(files[0], VolumeName(given_view))])
-        return
+    """Add the planes in ``files``, with the user's labels if they are asked for or if there are no images."""
     files = _not_left_out(found, files, choices)
     volumes = _volumes(found, files, choices)
     points = [file for file in files if is_guide_point_file(file.basename)]
@@ -60,14 +48,13 @@ def read_planes(
     for file in (file for file in volumes if file not in labels):
         source, view = file.file.name, names.hinted_view(file.file.basename)
         fills_in = view and view not in standard and only_view not in standard
-        is_used = not found.planes and (file.name.view or fills_in or not standard_suffices)
         if file.name.is_labels and (found.planes or standard_suffices) and not choices.keeps(source):
             found.leave_out(source, "named like labels, but holds other values (see cmr-moco apply)", notable=True)
-        elif is_used or (choices.keeps(source) and not found.planes):
-            images.append(file)
         elif found.planes:
             has_views = len(parallel_groups(found.planes)) > 1
             found.leave_out(source, "the DICOM files are used", notable=view not in (None, "sa") and not has_views)
+        elif file.name.view or fills_in or not standard_suffices or choices.keeps(source):
+            images.append(file)
         else:
             found.leave_out(source, "the files with standard names are used (see --keep)", notable=_is_cine(file))
     add_image_planes(found, images)

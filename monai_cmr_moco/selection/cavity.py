@@ -42,7 +42,7 @@ class Cavity:
         return float(np.average(np.sqrt(self.areas / np.pi), weights=self.areas))
 
     def offset(self, plane: Plane) -> float:
-        """How far a plane passes from the centre, in radii: 0 through the axis, 1 along the wall."""
+        """How far a plane passes from the centre, in radii: 0 through the axis, 1 along the endocardium."""
         return float(abs((self.centre - plane.centre) @ plane.normal)) / self.radius
 
     def is_shown_by(self, section: "Section", axis: Floats) -> bool:

@@ -7,10 +7,11 @@ from typing import Final
 
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import PARALLEL_DEGREES, are_parallel
+from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.selection import strays, views
-from monai_cmr_moco.selection.inventory import Inventory, grouped
+from monai_cmr_moco.selection.inventory import Inventory
 from monai_cmr_moco.selection.repeats import is_repeated
 
 _FEWEST_IN_STACK: Final = 3

@@ -1,18 +1,15 @@
 """All that was found of a study, while it is being settled what is used."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Final
 
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import LeftOut
-
-T = TypeVar("T")
 
 _MOST_NAMED: Final = 3
 
@@ -33,14 +30,14 @@ class Inventory:
 
     Attributes:
         name: The study's name.
-        spare: What was left out though it might be a slice of the stack or a view, with its affine.
+        maybe_needed: What was left out though it might be a slice of the stack or a view, with its affine.
     """
 
     name: str = ""
     planes: list[Plane] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    spare: list[tuple[LeftOut, Floats]] = field(default_factory=list)
+    maybe_needed: list[tuple[LeftOut, Floats]] = field(default_factory=list)
     unplaced: list[Unplaced] = field(default_factory=list)
     label_files: list[Path] = field(default_factory=list)
     image_files: list[Path] = field(default_factory=list)
@@ -66,16 +63,15 @@ class Inventory:
         for plane in dropped:
             self.leave_out(plane.source, reason, notable=notable)
             if notable:
-                self.spare.append((self.left_out[-1], plane.affine))
+                self.maybe_needed.append((self.left_out[-1], plane.affine))
         return dropped
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """The items of each key, in the order in which the keys first occur."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
+def check_intact(planes: Iterable[Plane]) -> None:
+    """Raise if one of the planes has a broken file."""
+    for plane in planes:
+        if plane.acquisition.damage:
+            raise plane.acquisition.damage
 
 
 def some_sources(items: Sequence[Plane | LeftOut]) -> str:

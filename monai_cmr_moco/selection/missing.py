@@ -47,10 +47,10 @@ def settle_unplaced(found: Inventory, only_view: View | None) -> None:
 def flag_missing_planes(found: Inventory) -> None:
     """Ask for a review if what was left out would have been the stack's next slice, or the only long-axis views."""
     stack = found.stack
-    if not found.spare or not stack:
+    if not found.maybe_needed or not stack:
         return
     normal = stack[0].normal
-    lost = [item for item, affine in found.spare if views.contains_axis(geometry.plane_normal(affine), normal)]
+    lost = [item for item, affine in found.maybe_needed if views.contains_axis(geometry.plane_normal(affine), normal)]
     flag_if_no_view_is_left(found, [item for item in lost if item.notable])
     heights = np.unique(np.round([plane.height(normal) for plane in stack]))
     if len(heights) < 2:
@@ -58,8 +58,8 @@ def flag_missing_planes(found: Inventory) -> None:
     gap = np.quantile(np.diff(heights), 0.5, method="lower")
     slices = [
         (item, height := affine[:3, 3] @ normal, np.abs(heights - height).min() / gap)
-        for item, affine in found.spare
-        if geometry.angle_between(affine, stack[0].affine) < geometry.SAME_VIEW_DEGREES
+        for item, affine in found.maybe_needed
+        if geometry.are_nearly_parallel(affine, stack[0].affine)
     ]
     # A second acquisition that reaches further than the first takes nothing from it.
     repeating = {item.reason for item, _, distance in slices if distance < _NEXT_SLICE[0]}

@@ -6,11 +6,12 @@ from dataclasses import replace
 from statistics import median
 from typing import Final
 
+from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.placement import is_one_stack
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import LeftOut
-from monai_cmr_moco.selection.inventory import grouped, some_sources
+from monai_cmr_moco.selection.inventory import some_sources
 
 _LATE_START_MS: Final = 60  # About when the ventricle starts to eject.
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import PARALLEL_DEGREES, SAME_PLANE_MM, SAME_VIEW_DEGREES, angle_between
+from monai_cmr_moco.core.grouping import clustered
 from monai_cmr_moco.core.labels import is_left_ventricle, left_ventricle
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.selection.cavity import Cavity
-from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.inventory import Inventory, check_intact
 
 if TYPE_CHECKING:
     from monai_cmr_moco.core.section import Section
@@ -45,10 +46,9 @@ def drop_repeats(found: Inventory, sections: Mapping[Plane, "Section"], cavity: 
             for plane in found.planes
             if angle_between(plane.affine, group[0].affine) > 2 * SAME_VIEW_DEGREES
         ]
+        check_intact(group)
         merits = {}
         for plane in group:
-            if plane.acquisition.damage:
-                raise plane.acquisition.damage
             agreement, shows = _agreement(sections[plane], crossing), is_left_ventricle(sections[plane].labels).any()
             merits[plane] = plane.acquisition.is_kept, agreement, bool(shows), plane.acquisition.order
         best = max(group, key=merits.__getitem__)
@@ -59,17 +59,13 @@ def drop_repeats(found: Inventory, sections: Mapping[Plane, "Section"], cavity: 
 
 
 def _repeats(planes: Sequence[Plane], cavity: Cavity | None) -> list[list[Plane]]:
-    groups: list[list[Plane]] = []
-    for plane in planes:
-        alike = (group for group in groups if (group[0].view == "sa") == (plane.view == "sa"))
-        if group := next((g for g in alike if is_repeated(plane, g[0]) or _is_replanned(plane, g[0], cavity)), None):
-            group.append(plane)
-        else:
-            groups.append([plane])
-    return [group for group in _with_spare_slice_joined(groups) if len(group) > 1]
+    def are_alike(a: Plane, b: Plane) -> bool:
+        return (a.view == "sa") == (b.view == "sa") and (is_repeated(a, b) or _is_replanned(a, b, cavity))
+
+    return [group for group in _with_replacement_joined(clustered(planes, are_alike)) if len(group) > 1]
 
 
-def _with_spare_slice_joined(groups: list[list[Plane]]) -> list[list[Plane]]:
+def _with_replacement_joined(groups: list[list[Plane]]) -> list[list[Plane]]:
     """A slice that lies close beside one of an otherwise even stack was meant to replace it."""
     stack = [group for group in groups if group[0].view == "sa" and not group[0].acquisition.index_is_given]
     if len(stack) < 5:
@@ -79,7 +75,7 @@ def _with_spare_slice_joined(groups: list[list[Plane]]) -> list[list[Plane]]:
     heights = np.array([group[0].height(normal) for group in stack])
     gaps = np.diff(heights)
     n = int(gaps.argmin())
-    is_even_without = [np.ptp(np.diff(np.delete(heights, spare))) < SAME_PLANE_MM / 2 for spare in (n, n + 1)]
+    is_even_without = [np.ptp(np.diff(np.delete(heights, extra))) < SAME_PLANE_MM / 2 for extra in (n, n + 1)]
     if gaps[n] > 0.4 * np.median(gaps) or not any(is_even_without):
         return groups
     return [group for group in groups if group not in stack[n : n + 2]] + [stack[n] + stack[n + 1]]

@@ -12,7 +12,7 @@ from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.selection import exams, missing, notices, repeats, strays, views
 from monai_cmr_moco.selection.cavity import Cavity
-from monai_cmr_moco.selection.inventory import Inventory
+from monai_cmr_moco.selection.inventory import Inventory, check_intact
 from monai_cmr_moco.selection.sections import first_frames_on_cpu, known_labels, read_sections
 
 if TYPE_CHECKING:  # reading a study needs no torch
@@ -38,7 +38,7 @@ def select_by_headers(found: Inventory, choices: Choices, only_view: View | None
     if only_view:
         others = [plane for plane in found.planes if plane.view != only_view]
         found.drop([plane for plane in others if plane.acquisition.damage], "has a broken file")
-    _check_intact(found.stack)  # A broken long-axis view may yet turn out not to be needed.
+    check_intact(found.stack)  # A broken long-axis view may yet turn out not to be needed.
     order = views.study_order(found.planes, views.likely_axis(found.planes))
     return _finished(Study(found.name, views.numbered([found.planes[n] for n in order])), found)
 
@@ -62,14 +62,13 @@ def select(study: Study, sections: Sequence["Section"], choices: Choices = NO_CH
         axis = anatomy.long_axis([shown[plane] for plane in found.planes])
     repeats.drop_repeats(found, shown, cavity)
     strays.drop_slices_beside_the_stack(found, shown)
-    _check_intact(found.planes)
+    check_intact(found.planes)
     named = views.named(found.planes, axis, [shown[plane] for plane in found.planes])
     order = views.study_order(named, axis)
     planes = views.numbered([named[n] for n in order])
     settled = tuple(plane.acquired(view_is_given=True, index_is_given=True) for plane in planes)
-    return _finished(replace(study, planes=settled), found), [
-        replace(given[found.planes[n]], view=named[n].view) for n in order
-    ]
+    renamed = [replace(given[found.planes[n]], view=named[n].view) for n in order]
+    return _finished(replace(study, planes=settled), found), renamed
 
 
 def select_planes(study: Study, segmenter: "Segmenter", choices: Choices = NO_CHOICES) -> Study:
@@ -98,12 +97,6 @@ def _as_chosen(plane: Plane, choices: Choices) -> Plane:
     if view := choices.view_of(plane.source):
         return replace(plane, view=view).acquired(view_is_given=True, is_kept=True)
     return plane.acquired(is_kept=True) if choices.keeps(plane.source) else plane
-
-
-def _check_intact(planes: Sequence[Plane]) -> None:
-    for plane in planes:
-        if plane.acquisition.damage:
-            raise plane.acquisition.damage
 
 
 def _finished(study: Study, found: Inventory) -> Study:

@@ -41,7 +41,7 @@ def drop_oblique_planes(found: Inventory) -> None:
 
 
 def drop_right_heart_views(found: Inventory, sections: Mapping[Plane, "Section"], cavity: Cavity, axis: Floats) -> None:
-    """A long-axis plane must pass through the cavity. The outer slices of a long-axis stack count with its middle."""
+    """A long-axis plane must pass through the cavity. A long-axis stack's outer slices count with its centre."""
 
     def is_central(plane: Plane) -> bool:
         is_in_reach = cavity.offset(plane) < _PAST_THE_CAVITY or plane.labels is not None

@@ -15,7 +15,8 @@ import numpy as np
 
 from monai_cmr_moco.core import anatomy
 from monai_cmr_moco.core.anatomy import USUAL_AXIS
-from monai_cmr_moco.core.geometry import SAME_VIEW_DEGREES, Floats, angle_between, pixel_to_world, unit
+from monai_cmr_moco.core.geometry import SAME_VIEW_DEGREES, Floats, are_perpendicular, pixel_to_world, unit
+from monai_cmr_moco.core.grouping import clustered
 from monai_cmr_moco.core.labels import BACKGROUND, BLOOD_POOL
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.views import VIEWS, View
@@ -46,14 +47,8 @@ _MOST_NAMED_TOGETHER: Final = 6
 
 def parallel_groups(planes: Sequence[Plane], degrees: float = SAME_VIEW_DEGREES) -> list[list[Plane]]:
     """The planes, grouped with the first that they are parallel to within ``degrees``."""
-    groups: list[list[Plane]] = []
     least = np.cos(np.radians(degrees))
-    for plane in planes:
-        if group := next((group for group in groups if abs(group[0].normal @ plane.normal) >= least), None):
-            group.append(plane)
-        else:
-            groups.append([plane])
-    return groups
+    return clustered(planes, lambda a, b: abs(a.normal @ b.normal) >= least)
 
 
 def contains_axis(normal: Floats, axis: Floats) -> bool:
@@ -89,7 +84,7 @@ def _stack_score(group: Sequence[Plane], directions: Sequence[Plane]) -> float:
     slices = len({round(plane.height(normal)) for plane in group})
     usualness = max(abs(normal @ USUAL_AXIS), 0.9 * abs(normal @ (USUAL_AXIS * [-1, 1, 1])) * (slices > 2))
     hints = float(np.mean([{"sa": 1, None: 0}.get(plane.acquisition.hint, -1) for plane in group]))
-    crossing = sum(angle_between(group[0].affine, other.affine) > 90 - _PLANNING.most_tilt / 2 for other in directions)
+    crossing = sum(are_perpendicular(group[0].affine, other.affine) for other in directions)
     likeness = 2 * usualness + min(slices - 1, 6) / 4 + hints / 2
     # However the patient lies, several slices that two views cross, or that have no rival, are the stack.
     is_plain = slices > 2 and (crossing > 1 or (hints >= 0 and len(directions) == 1 + crossing))

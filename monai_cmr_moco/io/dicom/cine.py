@@ -1,12 +1,12 @@
 """The frames of one plane in DICOM files."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.io.dicom.frames import Frame
 
 
@@ -29,13 +29,10 @@ class DicomCine:
     def read(self, frames: Sequence[int]) -> NDArray:
         """The pixels (len(frames), columns, rows): as stored, or as float32 if the cine has a rescaling."""
         wanted = [self.frames[self.phases[frame]] for frame in frames]
-        by_file = defaultdict(list)
-        for frame in dict.fromkeys(wanted):
-            by_file[frame.file].append(frame)
         images: dict[Frame, NDArray] = {}
-        for file, of_file in by_file.items():
-            decoded = of_file[0].pixel_data.decode(file, [(frame.frame_number or 1) - 1 for frame in of_file])
-            images.update(zip(of_file, decoded, strict=True))
+        for of_file in grouped(dict.fromkeys(wanted), lambda frame: frame.file):
+            indices = [(frame.frame_number or 1) - 1 for frame in of_file]
+            images.update(zip(of_file, of_file[0].pixel_data.decode(of_file[0].file, indices), strict=True))
         pixels = np.stack([images[frame] for frame in wanted])
         if any(frame.rescale != (1, 0) for frame in self.frames):
             slopes, intercepts = np.array([frame.rescale for frame in wanted], np.float32).T[..., None, None]

@@ -13,7 +13,7 @@ from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Series
-from monai_cmr_moco.io.files import StudyFile, damaged
+from monai_cmr_moco.io.files import DAMAGED, StudyFile, damaged
 from monai_cmr_moco.selection.inventory import Inventory
 
 
@@ -48,26 +48,20 @@ def note_broken_files(found: Inventory, headers: Mapping[StudyFile, DicomFile | 
             is_lost = file.folder not in folders or is_enhanced
         if is_lost:
             raise header.error
-        _blame(found, owners, header.error)
+        _mark_damaged(found, owners, header.error)
         found.leave_out(str(header.file), "truncated or corrupt")
 
 
 def note_stray_files(found: Inventory, headers: Sequence[DicomFile]) -> None:
-    """Where a cine lacks a frame and a lone file of its series was left out, blame that file."""
+    """Where a cine lacks a frame and a lone file of its series was left out, that file is its error."""
     incomplete = _incomplete(found.planes)
     used = {frame.file for plane in found.planes for frame in _frames(plane)}
     alike = Counter(_appearance(header) for header in headers)
     for header in headers if incomplete else ():
         if header.series and not header.error and header.file not in used and alike[_appearance(header)] <= 2:
-            message = (
-                f"{header.file} lacks the position of the other frames of its cine, or differs from them; "
-                "export it again."
-            )
-            _blame(
-                found,
-                [plane for plane in incomplete if _is_of(plane, header.series)],
-                StudyError(message, "damaged file"),
-            )
+            owners = [plane for plane in incomplete if _is_of(plane, header.series)]
+            message = f"{header.file} lacks the position of the other frames of its cine, or differs from them"
+            _mark_damaged(found, owners, StudyError(f"{message}; export it again.", DAMAGED))
 
 
 def _appearance(header: DicomFile) -> object:
@@ -75,7 +69,7 @@ def _appearance(header: DicomFile) -> object:
     return series, header.kind, *((frame.pose, frame.echo_ms) for frame in header.frames[:1])
 
 
-def _blame(found: Inventory, owners: Sequence[Plane], error: StudyError) -> None:
+def _mark_damaged(found: Inventory, owners: Sequence[Plane], error: StudyError) -> None:
     orders = {plane.acquisition.order for plane in owners if not plane.acquisition.damage}
     found.planes = [p.acquired(damage=error) if p.acquisition.order in orders else p for p in found.planes]
 

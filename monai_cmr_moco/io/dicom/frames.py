@@ -1,11 +1,13 @@
 """One DICOM file as a list of frames, whether it is classic or enhanced."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydicom.datadict import keyword_dict
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.geometry import Floats, pose_affine
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.elements import UNDEFINED_LENGTH, Attributes, read_attributes
@@ -35,6 +37,12 @@ class Pose(NamedTuple):
     orientation: tuple[float, ...]
     spacing: tuple[float, ...]
     shape: tuple[int, int]
+
+    @property
+    @lru_cache(maxsize=1024)  # noqa: B019 - Each plane is compared with all the others.
+    def affine(self) -> Floats | None:
+        """From (column, row) to RAS+ mm, if the values place a plane. Callers must not write to it."""
+        return pose_affine(self.position, self.orientation, self.spacing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +136,7 @@ def _named(file: StudyFile, series: Series, attributes: Attributes) -> StudyFile
     if not file.alias.startswith("file") or not series.source:
         return file
     image = "" if number is None else f", image {number:.0f}"
-    return StudyFile(file.name, file.path, file.size, file.member, f"{series.source}{image} ({file.alias})")
+    return replace(file, alias=f"{series.source}{image} ({file.alias})")
 
 
 def _series(attributes: Attributes) -> Series:

@@ -9,13 +9,14 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import pose_affine
+from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.core.plane import Acquisition, Plane
 from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.dicom import kinds, series_filter, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
-from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Pose, read_header
+from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, read_header
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.selection.inventory import Inventory, Unplaced
 
@@ -63,8 +64,8 @@ def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choi
 def _leave_out(found: Inventory, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
     may_be_missed = reason != names.FLOW and series_filter.may_be_missed(frames, used)
     found.left_out.append(item := LeftOut(source, reason, notable=may_be_missed and len(frames) > 1))
-    if may_be_missed and (affine := pose_affine(*frames[0].pose[:3])) is not None:
-        found.spare.append((item, affine))
+    if may_be_missed and (affine := frames[0].pose.affine) is not None:
+        found.maybe_needed.append((item, affine))
 
 
 def _series(headers: Sequence[DicomFile], found: Inventory) -> list[list[Frame]]:
@@ -85,28 +86,27 @@ def _series(headers: Sequence[DicomFile], found: Inventory) -> list[list[Frame]]
 
 def _planes(series: Sequence[Frame], source: str) -> Iterator[Group]:
     """A series' frames by position, kind of image and breath-hold."""
-    exact = defaultdict(list)
-    for frame in sorted(series, key=lambda frame: frame.place):
-        exact[frame.pose, frame.kind, round(frame.echo_ms or 0, 1)].append(frame)
-    places: list[tuple[Pose, object, list[Frame]]] = []
-    for (pose, *sort), frames in exact.items():
+    places: list[list[Frame]] = []
+    for frames in grouped(sorted(series, key=lambda frame: frame.place), lambda frame: (frame.pose, _contrast(frame))):
         # Only a cine's positions need a tolerance, and a volume of many slices would make the search slow.
-        recent = places[-64:]
-        match = next((place for place in recent if place[1] == sort and _is_same_pose(place[0], pose)), None)
-        if match:
-            match[2].extend(frames)
+        if place := next((place for place in places[-64:] if _are_of_one_plane(place[0], frames[0])), None):
+            place.extend(frames)
         else:
-            places.append((pose, sort, frames))
-    holds = [hold for *_, frames in places for hold in timing.breath_holds(frames)]
+            places.append(frames)
+    holds = [hold for frames in places for hold in timing.breath_holds(frames)]
     for number, hold in enumerate(holds, start=1):
         yield (source if len(holds) == 1 else f"{source}#{number}"), hold
 
 
-def _is_same_pose(a: Pose, b: Pose) -> bool:
-    """Whether two frames differ by no more than the rounding of their numbers."""
-    return a.shape == b.shape and all(
+def _contrast(frame: Frame) -> tuple[str | None, float]:
+    return frame.kind, round(frame.echo_ms or 0, 1)
+
+
+def _are_of_one_plane(a: Frame, b: Frame) -> bool:
+    """Whether two frames' grids differ by no more than the rounding of their numbers."""
+    return (_contrast(a), a.pose.shape) == (_contrast(b), b.pose.shape) and all(
         len(first) == len(second) and all(abs(x - y) <= tolerance for x, y in zip(first, second, strict=True))
-        for first, second, tolerance in zip(a[:3], b[:3], (0.2, 0.01, 0.01), strict=True)
+        for first, second, tolerance in zip(a.pose[:3], b.pose[:3], (0.2, 0.01, 0.01), strict=True)
     )
 
 
@@ -139,17 +139,15 @@ def _add_plane(found: Inventory, source: str, frames: Sequence[Frame], usual_cou
         start_ms=first.trigger_ms if interval else None,
         missing_frames=cine.frame_count - len(frames),
     )
-    shape = first.pose.shape
-    found.planes.append(
-        Plane("sa", 0, affine, shape, source, cine, frame_interval_ms=interval, acquisition=acquisition)
-    )
+    plane = Plane("sa", 0, affine, first.pose.shape, source, cine, frame_interval_ms=interval, acquisition=acquisition)
+    found.planes.append(plane)
 
 
 def _unplaced(source: str, frame: Frame) -> Unplaced:
-    turned = pose_affine((0, 0, 0), frame.pose.orientation, (1, 1))
+    at_origin = pose_affine((0, 0, 0), frame.pose.orientation, (1, 1))
     message = (
         f"{frame.file} has no usable position, orientation or pixel spacing; export it again with them, or use "
         f"--leave-out if {source} is not needed."
     )
-    normal = None if turned is None else geometry.plane_normal(turned)
+    normal = None if at_origin is None else geometry.plane_normal(at_origin)
     return Unplaced(source, frame.pose.shape, normal, StudyError(message, "missing geometry"))

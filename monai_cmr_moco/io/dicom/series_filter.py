@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import lru_cache
 from statistics import median
 from typing import Final
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.geometry import Floats, pose_affine
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom import kinds
-from monai_cmr_moco.io.dicom.frames import Frame, Pose
+from monai_cmr_moco.io.dicom.frames import Frame
 
 _ENOUGH_FRAMES: Final = 8
 _SAME_ECHO_MS: Final = 0.3
-_CROSSING_DEGREES: Final = 75
 
 
-class _Claim(IntEnum):
+class _Objection(IntEnum):
     """How a plane's headers speak against its being a plain cine, from least to most."""
 
     NOTHING = 0
@@ -31,54 +28,52 @@ def _described(frame: Frame) -> str | None:
     return names.other_kind(frame.series.description)
 
 
-def _claim(frames: Sequence[Frame]) -> _Claim:
+def _objection(frames: Sequence[Frame]) -> _Objection:
     kind, described, is_still = frames[0].kind, _described(frames[0]), len(frames) == 1
     if kind not in kinds.MAY_BE_CINES or (is_still and (described or kind == kinds.INVERSION_TIME)):
-        return _Claim.RULED_OUT
+        return _Objection.RULED_OUT
     if kind == kinds.CORRECTED or described == names.DERIVED:
-        return _Claim.COPY
-    return _Claim.DESCRIPTION if described else _Claim.ONE_ATTRIBUTE if kind else _Claim.NOTHING
+        return _Objection.COPY
+    return _Objection.DESCRIPTION if described else _Objection.ONE_ATTRIBUTE if kind else _Objection.NOTHING
 
 
 def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
     """Why each plane is not used, if it is not. The plainest cines come first, and others only fill their gaps."""
-    claims = list(map(_claim, planes))
-    moving = [(claim, len(frames)) for frames, claim in zip(planes, claims, strict=True) if len(frames) > 1]
-    lengths = [length for claim, length in moving if claim < _Claim.RULED_OUT]
+    objections = list(map(_objection, planes))
+    moving = [(objection, len(frames)) for frames, objection in zip(planes, objections, strict=True) if len(frames) > 1]
+    lengths = [length for objection, length in moving if objection < _Objection.RULED_OUT]
     fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
     flow = {(frames[0].series.uid, frames[0].pose) for frames in planes if frames[0].kind == names.FLOW}
-    stack = _stack_of_one_phase(planes, claims)
+    stack = _stack_of_one_phase(planes, objections)
     reasons: dict[int, str | None] = {}
-    used: list[tuple[Frame, _Claim]] = []
-    for n in sorted(range(len(planes)), key=claims.__getitem__):
-        first, claim, count = planes[n][0], claims[n], len(planes[n])
+    used: list[tuple[Frame, _Objection]] = []
+    for n in sorted(range(len(planes)), key=objections.__getitem__):
+        first, objection, count = planes[n][0], objections[n], len(planes[n])
         stated = first.kind or _described(first)
-        if claim == _Claim.RULED_OUT or (count < fewest and n not in stack):
+        plainer = [frame for frame, other in used if other < objection]
+        if objection == _Objection.RULED_OUT or (count < fewest and n not in stack):
             few = f"not a cine, or only a part of one: it has {count} frames"
             reasons[n] = stated or (few if count > 1 else "not a cine, such as a localiser or late enhancement")
         elif (first.series.uid, first.pose) in flow:  # The plain image that a flow sequence gives as well.
             reasons[n] = names.FLOW
-        elif (plainer := [frame for frame, other in used if other < claim]) and not _fills_a_gap(first, claim, plainer):
+        elif plainer and not _fills_a_gap(first, objection, plainer):
             reasons[n] = stated
         else:
             reasons[n] = None
-            used.append((first, claim))
+            used.append((first, objection))
     return [reasons[n] for n in range(len(planes))]
 
 
-def _stack_of_one_phase(planes: Sequence[Sequence[Frame]], claims: Sequence[_Claim]) -> set[int]:
+def _stack_of_one_phase(planes: Sequence[Sequence[Frame]], objections: Sequence[_Objection]) -> set[int]:
     """The single images that make a stack across all the cines and were acquired like them, if no cine is a slice."""
-    plain = {
-        n: affine
-        for n, frames in enumerate(planes)
-        if not claims[n] and (affine := _affine(frames[0].pose)) is not None
-    }
+    affines = {n: frames[0].pose.affine for n, frames in enumerate(planes) if not objections[n]}
+    plain = {n: affine for n, affine in affines.items() if affine is not None}
     cines = [n for n in plain if len(planes[n]) > 1]
     stills = [
         n
         for n in plain
         if len(planes[n]) == 1
-        and all(geometry.angle_between(plain[n], plain[cine]) > _CROSSING_DEGREES for cine in cines)
+        and all(geometry.are_perpendicular(plain[n], plain[cine]) for cine in cines)
         and _has_echo_of(planes[n][0], [planes[cine][0] for cine in cines])
     ]
     is_stack = geometry.holds_stack([plain[n] for n in stills]) and not geometry.holds_stack([plain[n] for n in cines])
@@ -91,22 +86,17 @@ def _has_echo_of(frame: Frame, cines: Sequence[Frame]) -> bool:
 
 def may_be_missed(frames: Sequence[Frame], used: Sequence[Frame]) -> bool:
     """Whether a plane that is left out may be wanted: nothing rules it out, and nothing replaces it."""
-    return _claim(frames) <= _Claim.ONE_ATTRIBUTE and not _shares_a_plane(frames[0], used)
+    return _objection(frames) <= _Objection.ONE_ATTRIBUTE and not _shares_a_plane(frames[0], used)
 
 
-def _fills_a_gap(frame: Frame, claim: _Claim, cines: Sequence[Frame]) -> bool:
+def _fills_a_gap(frame: Frame, objection: _Objection, cines: Sequence[Frame]) -> bool:
     """Whether a doubtful series has a plane of its own and, unless merely derived, was acquired like ``cines``."""
-    if claim == _Claim.COPY or _affine(frame.pose) is None or _shares_a_plane(frame, cines):
+    if objection == _Objection.COPY or frame.pose.affine is None or _shares_a_plane(frame, cines):
         return False
-    is_only_derived = claim == _Claim.ONE_ATTRIBUTE and frame.kind == names.DERIVED
+    is_only_derived = objection == _Objection.ONE_ATTRIBUTE and frame.kind == names.DERIVED
     return is_only_derived or _has_echo_of(frame, cines)
 
 
 def _shares_a_plane(frame: Frame, others: Sequence[Frame]) -> bool:
-    own, planes = _affine(frame.pose), (_affine(other.pose) for other in others)
+    own, planes = frame.pose.affine, (other.pose.affine for other in others)
     return own is not None and any(plane is not None and geometry.are_same_plane(own, plane) for plane in planes)
-
-
-@lru_cache(maxsize=1024)
-def _affine(pose: Pose) -> Floats | None:
-    return pose_affine(*pose[:3])

@@ -33,9 +33,7 @@ def paired(locations: Sequence[StudyLocation]) -> list[StudyLocation]:
             path, found = location.paths[0], halves.get((*match.group("eid", "visit", "copy"), other), set())
             is_unique = len(found) == len(halves[match.group("eid", "visit", "copy", "field")]) == 1
             pair = [path, *(found if is_unique else _partner_nearby(path, match, other))]
-            studies.append(
-                StudyLocation(f"{match['eid']}_{match['visit']}", tuple(pair[:: 1 if other == "20209" else -1]))
-            )
+            studies.append(StudyLocation(f"{match['eid']}_{match['visit']}", tuple(sorted(pair, key=lambda p: p.name))))
     return studies
 
 

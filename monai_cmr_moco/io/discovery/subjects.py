@@ -14,7 +14,6 @@ from monai_cmr_moco.io.names import VolumeName
 
 _NNUNET_FOLDER: Final = re.compile(r"(images|labels)T[rs]")
 _MOST_FILES_OF_A_STUDY: Final = 200
-_CROSSING_DEGREES: Final = 75
 
 
 def side_by_side(folder: Folder, root: Path) -> list[StudyLocation]:
@@ -34,7 +33,7 @@ def side_by_side(folder: Folder, root: Path) -> list[StudyLocation]:
     stacks = (_of_axis(files, "short") or files[0] for files in map(groups.__getitem__, sorted(whole)))
     if not all(VolumeName.of(stack.name).subject or len(first_slices(stack)) != 1 for stack in stacks):
         return []
-    subjects = _gathered(groups, whole) if whole else {}
+    subjects = _by_subject(groups, whole) if whole else {}
     if sum(subject in whole or bool(_of_axis(files, "short")) for subject, files in subjects.items()) < 2:
         return []
     return [StudyLocation(subject, tuple(files)) for subject, files in subjects.items()]
@@ -61,12 +60,12 @@ def _stacks_alone(groups: Mapping[str, list[Path]]) -> set[str]:
             return set()
         stacks += slices[:1]
     for stack in stacks:
-        if all(other is stack or geometry.angle_between(stack, other) > _CROSSING_DEGREES for other in stacks):
+        if all(other is stack or geometry.are_perpendicular(stack, other) for other in stacks):
             return set()
     return set(groups) if stacks else set()
 
 
-def _gathered(groups: Mapping[str, list[Path]], whole: set[str]) -> dict[str, list[Path]]:
+def _by_subject(groups: Mapping[str, list[Path]], whole: set[str]) -> dict[str, list[Path]]:
     """The groups, with such as ``subA_scar`` joined to ``subA``, and without files of no subject and no view."""
     subjects: dict[str, list[Path]] = defaultdict(list)
     for name, files in groups.items():

@@ -17,9 +17,9 @@ import numpy as np
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import LPS_TO_RAS, Floats, pose_affine
 from monai_cmr_moco.io import limits
-from monai_cmr_moco.io.files import StudyFile, decoding
+from monai_cmr_moco.io.files import DAMAGED, StudyFile, decoding
 
-_POINTS_NAME: Final = re.compile(r"(?:GPFile_(\d+)|GP_E([DS]))\.txt", re.IGNORECASE)
+_POINTS_NAME: Final = re.compile(r"(?:GPFile_(\d+)|GP_(E[DS]))\.txt", re.IGNORECASE)
 _SLICE_INFO_NAMES: Final = ("sliceinfofile.txt", "sliceinfo.txt")
 _COLUMNS: Final = {"x": 0, "y": 1, "z": 2, "contour type": 3, "sliceid": 4}
 _SLICE_LINE: Final = re.compile(
@@ -30,8 +30,9 @@ _SLICE_LINE: Final = re.compile(
 
 def frame_of(name: str) -> int | None:
     """The frame number in the name of a file of guide points, or None for any other name."""
-    match = _POINTS_NAME.fullmatch(name)
-    return None if match is None else int(match[1] or match[2].upper() == "S")
+    if match := _POINTS_NAME.fullmatch(name):
+        return int(match[1]) if match[1] else ("ED", "ES").index(match[2].upper())
+    return None
 
 
 def is_slice_info(name: str) -> bool:
@@ -57,7 +58,7 @@ class GuidePoints:
     slice_ids: np.ndarray
 
     def on(self, slice_ids: Collection[int], *endings: str) -> Floats:
-        """The positions on one slice, under any of its IDs, whose contour type ends in one of ``endings``."""
+        """The positions on the slices of these IDs whose contour type ends in one of ``endings``."""
         on_slice = np.isin(self.slice_ids, list(slice_ids))
         wanted = np.array([contour.endswith(endings) for contour in self.contours[on_slice]], dtype=bool)
         return self.positions[on_slice][wanted]
@@ -65,7 +66,7 @@ class GuidePoints:
 
 def read_points(path: Path | StudyFile) -> GuidePoints:
     """Read one ``GPFile_<frame>.txt``, with or without its header line."""
-    file = path if isinstance(path, StudyFile) else StudyFile.at(path)
+    file = StudyFile.at(path)
     positions: list[list[float]] = []
     columns, contours, slice_ids = dict(_COLUMNS), [], []
     for number, line in _lines(file):
@@ -90,7 +91,7 @@ def read_points(path: Path | StudyFile) -> GuidePoints:
 
 def read_slice_info(path: Path | StudyFile) -> dict[int, Floats]:
     """The affine of each slice in a ``SliceInfoFile.txt``, by its ID."""
-    file = path if isinstance(path, StudyFile) else StudyFile.at(path)
+    file = StudyFile.at(path)
     affines: dict[int, Floats] = {}
     for number, line in _lines(file):
         affine = None
@@ -114,7 +115,7 @@ def _lines(file: StudyFile) -> Iterator[tuple[int, str]]:
 
 
 def _bad_line(file: StudyFile, number: int, expected: str) -> StudyError:
-    return StudyError(f"{file.name}, line {number}, does not hold {expected}.", "damaged file")
+    return StudyError(f"{file.name}, line {number}, does not hold {expected}.", DAMAGED)
 
 
 @dataclass(eq=False)

@@ -26,6 +26,7 @@ _RIGHT_VENTRICLE: Final = ("SAX_RV_FREEWALL", "SAX_RV_ENDOCARDIAL")
 _BEYOND_SEPTUM_MM: Final = 10
 _FEWEST_POINTS: Final = 5
 _NARROWEST_OPENING_MM: Final = 12
+_WIDEST_HEART_MM: Final = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,18 +113,15 @@ def guide_point_planes(found: Inventory, files: Sequence[StudyFile], choices: Ch
     ventricle = points.positions[np.array(["_LV_" in contour for contour in points.contours], dtype=bool)]
     if not len(ventricle):
         raise StudyError(f"{first} has no contours of the left ventricle.", "no ventricle")
-    limits.check_limit(first, int(np.ptp(ventricle, axis=0).max()), 400, "mm across the left ventricle")
-
-    both = points.positions[np.array([contour.endswith(_RIGHT_VENTRICLE) for contour in points.contours], dtype=bool)]
-    both = np.concatenate([ventricle, both])
-    limits.check_limit(first, int(np.ptp(both, axis=0).max()), 400, "mm across the ventricles")
+    both = np.concatenate([ventricle, points.on(affines, *_RIGHT_VENTRICLE)])
+    limits.check_limit(first, int(np.ptp(both, axis=0).max()), _WIDEST_HEART_MM, "mm across the ventricles")
 
     slices = _slices(affines, set(points.slice_ids.tolist()), info)
     stack = [affines[ids[0]] for ids in slices if len(points.on(ids, "SAX_LV_ENDOCARDIAL"))]
     planes = []
     for ids in slices:
         source, affine = f"slice {ids[0]}", affines[ids[0]]
-        in_stack = any(geometry.angle_between(affine, other) < geometry.SAME_VIEW_DEGREES for other in stack)
+        in_stack = any(geometry.are_nearly_parallel(affine, other) for other in stack)
         if choices.leaves_out(source):
             found.leave_out_by_choice(source)
         elif not in_stack and not len(points.on(ids, *_ENDOCARDIUM)) and not choices.keeps(source):

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.core.grouping import clustered, grouped
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes.labels import is_label_file
 from monai_cmr_moco.io.volumes.volume import Volume
-from monai_cmr_moco.selection.inventory import grouped
 
 
 @dataclass(eq=False)
@@ -93,13 +93,7 @@ def label_files(files: Sequence[VolumeFile], may_be_broken: bool) -> list[Volume
 
 def by_grid(files: Sequence[VolumeFile]) -> list[list[VolumeFile]]:
     """The files that hold the same planes, best first: those of one standard name, or of one grid."""
-    groups: list[list[VolumeFile]] = []
-    for file in files:
-        if group := next((group for group in groups if _hold_same_planes(file, group[0])), None):
-            group.append(file)
-        else:
-            groups.append([file])
-    return [sorted(group, key=lambda file: file.rank) for group in groups]
+    return [sorted(group, key=lambda file: file.rank) for group in clustered(files, _hold_same_planes)]
 
 
 def by_phase(group: Sequence[VolumeFile]) -> list[VolumeFile]:

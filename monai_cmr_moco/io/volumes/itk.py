@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import LPS_TO_RAS
-from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.files import StudyFile, decoding
 from monai_cmr_moco.io.volumes.storage import Layout, Segment
 
@@ -25,9 +24,7 @@ class ItkFile:
         with self._reader() as reader:
             reader.ReadImageInformation()
             self.layout = self._describe(reader)
-        shape = self.layout.shape
-        limits.check_limit(file.name, max(shape[:3]), limits.MAX_SIDE, "pixels along a side")
-        limits.check_image_size(file.name, shape[:2], shape[2] * shape[3], self.layout.dtype.itemsize)
+        self.layout.check_size(file.name)
 
     def read(self, count: int) -> NDArray:
         with self._reader() as reader:

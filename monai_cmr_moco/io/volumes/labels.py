@@ -1,17 +1,12 @@
-"""Label files: how they are told from images, which values are the ventricles, and which planes they lie on."""
+"""Label files: how they are told from images, and which of their values are the ventricles."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
-from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.io.names import VolumeName, mentions_right_ventricle
 from monai_cmr_moco.io.volumes.volume import Volume
 
@@ -21,8 +16,7 @@ _CONVENTIONS: Final = ((1, 2), (3, 2))  # Ours, ukbb_cardiac's and M&Ms-2's; the
 _FEW_CLASSES: Final = 24
 _MOST_CLASSES: Final = 256
 _LEAST_CONSTANT: Final = 0.7  # Of the pixels that are not background, the share that equal their neighbour.
-_LEAST_ENCLOSED: Final = 0.55  # A left ventricle's wall lines over 0.7 of its cavity, and under 0.4 of the right one's.
-_SAME_GRID_MM: Final = 0.25
+_LEAST_ENCLOSED: Final = 0.55  # The myocardium lines over 0.7 of the left cavity, and under 0.4 of the right one.
 
 
 def holds_labels(pixels: NDArray) -> bool:
@@ -75,7 +69,7 @@ def ventricle_values(volume: Volume) -> tuple[int, int] | None:
         raise StudyError(message, NO_VENTRICLE)
     # Slicer numbers segments in the order in which they were made.
     drawn = [segment.value for segment in volume.segments[:_FEW_CLASSES]]
-    pairs, labels = {*_CONVENTIONS, *permutations(drawn, 2)}, _whole(labels)
+    pairs, labels = {*_CONVENTIONS, *permutations(drawn, 2)}, whole_numbers(labels)
     (contact, values), (rival, _), *_ = sorted(((myocardium_contact(labels, *p), p) for p in pairs), reverse=True)
     if contact <= 2 * rival:
         raise StudyError(
@@ -97,7 +91,7 @@ def with_right_ventricle(volume: Volume, values: tuple[int, ...]) -> tuple[int, 
     third = {1, 2, 3} - set(values)
     if len(values) > 2 or len(third) != 1 or (labels := _sample(volume)) is None:
         return values
-    labels, (value,) = _whole(labels), third
+    labels, (value,) = whole_numbers(labels), third
     is_within = _lining(labels == value, np.isin(labels, values))[0] > _LEAST_ENCLOSED
     touches_pool = _lining(labels == value, labels == values[0], depth=1)[0] > 0.1
     return values if is_within or touches_pool else (*values, value)
@@ -112,7 +106,7 @@ def _sample(volume: Volume) -> NDArray | None:
     return None
 
 
-def _whole(labels: NDArray) -> NDArray:
+def whole_numbers(labels: NDArray) -> NDArray:
     return np.rint(labels) if labels.dtype.kind == "f" else labels
 
 
@@ -123,7 +117,7 @@ def myocardium_contact(labels: NDArray, pool: int, myocardium: int) -> int:
 
 
 def _lining(inside: NDArray, around: NDArray, depth: int = 2) -> tuple[float, int]:
-    """The share of a mask's outline that another lines, and its length. Two pixels deep, as thin walls have gaps."""
+    """The share of a mask's outline that another lines, and its length. Two pixels deep, as thin ones have gaps."""
     outline = contact = 0
     for axis in (1, 2):
         for step in (-1, 1):
@@ -131,82 +125,3 @@ def _lining(inside: NDArray, around: NDArray, depth: int = 2) -> tuple[float, in
             outline += int(edge.sum())
             contact += int((edge & (around | np.roll(around, step * (1 - depth), axis))).sum())
     return contact / max(outline, 1), contact
-
-
-@dataclass(frozen=True)
-class Window:
-    """Where a plane's pixels lie in a slice of a file, which may be smaller or larger.
-
-    Attributes:
-        transposed: Whether the plane's first axis is the file's second.
-        indices: For each of the plane's axes, the file's index at each pixel.
-    """
-
-    transposed: bool
-    indices: tuple[range, range]
-
-    def cut(self, stored: NDArray) -> NDArray:
-        """The plane's pixels (frames, X, Y) from the slice's, with zeros where the file has none."""
-        stored = stored.swapaxes(1, 2) if self.transposed else stored
-        for axis, indices in enumerate(map(np.array, self.indices), start=1):
-            is_inside = (indices >= 0) & (indices < stored.shape[axis])
-            stored = stored.take(indices, axis, mode="clip") * (is_inside[:, None] if axis == 1 else is_inside)
-        return stored
-
-
-@dataclass(frozen=True, eq=False)
-class LabelCine:
-    """One slice of a label file, with our values and on the grid of the plane that it lies in.
-
-    Attributes:
-        volume: The file.
-        index: The slice's third index in it. A slice beyond a cropped file is blank.
-        values: The file's values for the blood pool, the myocardium and, if it has one, the right ventricle.
-        window: The plane's grid, if that is not the file's.
-        right: The same slice of a file that holds only the right ventricle.
-    """
-
-    volume: Volume
-    index: int
-    values: tuple[int, ...]
-    window: Window | None = None
-    right: "LabelCine | None" = None
-
-    @property
-    def frame_count(self) -> int:
-        return self.volume.shape[3]
-
-    @property
-    def is_in_file(self) -> bool:
-        return 0 <= self.index < self.volume.shape[2]
-
-    def read(self, frames: Sequence[int]) -> NDArray:
-        labels = np.zeros((len(frames), *self.volume.shape[:2]), np.uint8)
-        if self.is_in_file:
-            stored = _whole(self.volume.read(frames, self.index))
-            labels = np.zeros_like(stored, np.uint8)
-            for theirs, ours in zip(self.values, (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE), strict=False):
-                labels += (stored == theirs) * np.uint8(ours)
-        labels = self.window.cut(labels) if self.window else labels
-        if self.right:
-            labels[(labels == 0) & (self.right.read(frames) != 0)] = RIGHT_VENTRICLE
-        return labels
-
-
-def labels_on(plane: Plane, volume: Volume, values: tuple[int, ...]) -> LabelCine | None:
-    """The file's labels on ``plane``, if its voxels are the plane's pixels, in any axis order and cut to any box."""
-    last = np.array(plane.shape) - 1
-    corners = geometry.pixel_to_world(plane.affine, [[0, 0], [last[0], 0], [0, last[1]]])
-    voxels = np.rint(np.linalg.solve(volume.affine[:3, :3], (corners - volume.affine[:3, 3]).T).T)
-    if np.abs(voxels @ volume.affine[:3, :3].T + volume.affine[:3, 3] - corners).max() > _SAME_GRID_MM:
-        return None
-    start, sides = voxels[0].astype(int).tolist(), (voxels[1:] - voxels[0]).astype(int)
-    axes = (1, 0) if sides[0, 1] else (0, 1)
-    spans = sides[(0, 1), axes]
-    if not np.array_equal(np.abs(spans), last) or np.count_nonzero(sides) != 2:
-        return None
-    x, y = (
-        range(start[a], start[a] + span + np.sign(span), np.sign(span)) for a, span in zip(axes, spans, strict=True)
-    )
-    is_own_grid = axes == (0, 1) and (x, y) == tuple(map(range, volume.shape[:2]))
-    return LabelCine(volume, start[2], values, None if is_own_grid else Window(axes == (1, 0), (x, y)))

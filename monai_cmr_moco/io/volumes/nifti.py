@@ -35,11 +35,9 @@ class NiftiFile:
             self.layout = self._describe(header)
             # Single files have an offset of at least the header and its extension flag, whatever they state.
             self._offset = max(int(header["vox_offset"]), header.single_vox_offset)
-        shape, size = self.layout.shape, self.layout.dtype.itemsize
-        limits.check_limit(file.name, max(shape[:3]), limits.MAX_SIDE, "pixels along a side")
-        limits.check_image_size(file.name, shape[:2], shape[2] * shape[3], size)
+        self.layout.check_size(file.name)
         limits.check_limit(file.name, self._offset, limits.MAX_TEXT_BYTES, "bytes of header")
-        self._check_length(self._offset + math.prod(shape) * size)
+        self._check_length(self._offset + math.prod(self.layout.shape) * self.layout.dtype.itemsize)
 
     def read(self, count: int) -> NDArray:
         *grid, frames = self.layout.shape

@@ -98,11 +98,10 @@ def check_not_folded(volume: Volume) -> None:
     for period in (period for period in range(2, count // 2 + 1) if count % period == 0):
         # Either every so many images are the same slice, or runs of so many are.
         is_seam = np.arange(1, count) % period == 0
-        if period > 2 and np.abs(images[period:] - images[:-period]).mean() < _FOLD_CONTRAST * steps[~is_seam].mean():
+        within, between = steps[~is_seam], steps[is_seam]
+        if period > 2 and np.abs(images[period:] - images[:-period]).mean() < _FOLD_CONTRAST * within.mean():
             slices = period
-        elif count > 2 * period and np.quantile(steps[~is_seam], 0.9) < _FOLD_CONTRAST * np.quantile(
-            steps[is_seam], 0.3
-        ):
+        elif count > 2 * period and np.quantile(within, 0.9) < _FOLD_CONTRAST * np.quantile(between, 0.3):
             slices = count // period
         else:
             continue

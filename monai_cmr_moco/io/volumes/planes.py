@@ -42,9 +42,8 @@ def frames_by_grid(found: Inventory, files: Sequence[VolumeFile]) -> Iterator[li
             used = [best]
         if has_diastole and best.rank[1] == names.END_SYSTOLE:
             for file in group:
-                found.leave_out(
-                    file.file.name, "end-systole only, while the other planes show end-diastole", notable=True
-                )
+                reason = "end-systole only, while the other planes show end-diastole"
+                found.leave_out(file.file.name, reason, notable=True)
             continue
         rivals = [file for file in group[1:] if file.rank == best.rank]
         if rivals and best.name.view and rivals[0].name.view:

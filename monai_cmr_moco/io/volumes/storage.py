@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.geometry import Floats
+from monai_cmr_moco.io import limits
 
 
 class Segment(NamedTuple):
@@ -42,6 +43,11 @@ class Layout:
     time_step: tuple[float, int] | None = None
     description: str = ""
     segments: tuple[Segment, ...] = ()
+
+    def check_size(self, source: str) -> None:
+        x, y, z, frames = self.shape
+        limits.check_limit(source, z, limits.MAX_SIDE, "pixels along a side")
+        limits.check_image_size(source, (x, y), z * frames, self.dtype.itemsize)
 
 
 class Storage(Protocol):

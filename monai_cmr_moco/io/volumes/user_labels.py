@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 
+import numpy as np
+
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
@@ -12,7 +14,7 @@ from monai_cmr_moco.core.plane import Cine, Plane
 from monai_cmr_moco.io.names import END_SYSTOLE
 from monai_cmr_moco.io.volumes import labels, phases
 from monai_cmr_moco.io.volumes.files import VolumeFile
-from monai_cmr_moco.io.volumes.labels import LabelCine
+from monai_cmr_moco.io.volumes.label_cine import LabelCine, labels_on
 from monai_cmr_moco.io.volumes.planes import frames_by_grid, planes_of
 from monai_cmr_moco.selection.inventory import Inventory
 
@@ -25,12 +27,12 @@ class _LabelFiles:
     right: Sequence[VolumeFile]
 
     def on(self, plane: Plane, file: VolumeFile) -> LabelCine | None:
-        cine = labels.labels_on(plane, file.volume, self.values[file])
+        cine = labels_on(plane, file.volume, self.values[file])
         # Only a stack tells that the slices beyond it are blank.
         if cine is None or not (cine.is_in_file or file.volume.shape[2] > 1):
             return None
         alike = (other for other in self.right if other.rank[:2] == file.rank[:2])
-        rights = filter(None, (labels.labels_on(plane, other.volume, (1,)) for other in alike))
+        rights = filter(None, (labels_on(plane, other.volume, (1,)) for other in alike))
         right = next((other for other in rights if other.is_in_file and other.frame_count == cine.frame_count), None)
         return replace(cine, right=right)
 
@@ -60,6 +62,7 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
         reason = "labels of a phase that no image shows" if file.rank[1] else "another file labels the same planes"
         found.leave_out(file.file.name, reason, notable=bool(file.rank[1]))
 
+    # 3D Slicer saves an empty segmentation as one voxel.
     apart = [file for file in known.values if file not in placed and file.volume.shape[:3] != (1, 1, 1)]
     for file in apart:
         _check_is_another_view(file, found.planes)
@@ -94,10 +97,12 @@ def _check_is_another_view(file: VolumeFile, planes: Sequence[Plane]) -> None:
     for plane in planes:
         _check_moved_alike(file, plane)
         is_named_alike = plane.acquisition.view_is_given and plane.view == file.name.view
-        is_parallel = geometry.angle_between(plane.affine, file.volume.affine) < geometry.SAME_VIEW_DEGREES
+        is_parallel = geometry.are_nearly_parallel(plane.affine, file.volume.affine)
         if is_named_alike or is_parallel or not file.volume.has_position:
-            message = f"{file.file} is not on the grid of {plane.source}; save it with that spacing and position."
-            raise StudyError(message, "labels on another grid")
+            advice = "save it with that spacing and position"
+            if file.volume.has_position and np.allclose(plane.affine[:3, :2], file.volume.affine[:3, :2], atol=0.01):
+                advice = "it is shifted, as corrected labels are, so give it with the images that it was drawn on"
+            raise StudyError(f"{file.file} is not on the grid of {plane.source}; {advice}.", "labels on another grid")
 
 
 def _ventricles(found: Inventory, files: Sequence[VolumeFile], choices: Choices) -> dict[VolumeFile, tuple[int, ...]]:

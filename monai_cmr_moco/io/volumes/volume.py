@@ -1,4 +1,4 @@
-"""Images and labels that are stored as one array on one grid: NIfTI, NRRD and MetaImage."""
+"""A volume file of any format, with its axes in one order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,19 +31,14 @@ _TIME_THIRD: Final = (0, 1, 3, 2)
 class Volume:
     """A file's pixels as (X, Y, Z, T): slices along the third axis and time along the fourth, however it stores them.
 
+    Its other attributes are those of the file's :class:`~monai_cmr_moco.io.volumes.storage.Layout`.
+
     Attributes:
         file: Where it lies.
         axes: For each of X, Y, Z and T, the file's own axis. (0, 1, 2, 3) in all but a few files.
         shape: (X, Y, Z, T). In a 3D Slicer segmentation, T counts its layers.
         stored_shape: The same in the file's own order.
         affine: (4, 4), from voxel ``(i, j, k)`` to RAS+ mm.
-        has_position: False if the file gives only a spacing, which is then all that ``affine`` holds.
-        dtype: The type of the stored values.
-        scaling: The slope and intercept from stored values to those that :meth:`read` returns.
-        frame_interval_ms: The time between frames, where the file states it.
-        time_step: The same as NIfTI states it: ``pixdim[4]`` and the code of its unit.
-        description: The header's free text, which may identify the patient.
-        segments: Those of a 3D Slicer segmentation.
     """
 
     def __init__(
@@ -71,7 +66,7 @@ class Volume:
     @classmethod
     def open(cls, path: Path | StudyFile) -> "Volume":
         """Read a file's header. Its pixels are read when they are asked for."""
-        file = path if isinstance(path, StudyFile) else StudyFile.at(Path(path))
+        file = StudyFile.at(path)
         if not is_volume(file.name):
             raise StudyError(f"{file.name} is not a NIfTI, NRRD or MetaImage file.", "unsupported file")
         if file.name.lower().endswith((".nii", ".nii.gz")):
@@ -95,15 +90,9 @@ class Volume:
     def beside_stack(self, affine: Floats, frame_count: int) -> "Volume":
         """This volume, with time on its third axis if it crosses the stack and has a slice for each of its frames."""
         crosses = abs(geometry.plane_normal(self.affine) @ geometry.plane_normal(affine)) < 0.5
-        if (
-            crosses
-            and self.axes == _USUAL_AXES
-            and self.shape[2:] == (frame_count, 1)
-            and frame_count > 1
-            and not self.segments
-        ):
-            return Volume(self.file, self._storage, _TIME_THIRD)
-        return self
+        has_slice_per_frame = frame_count > 1 and self.shape[2:] == (frame_count, 1) and self.axes == _USUAL_AXES
+        is_cine = crosses and has_slice_per_frame and not self.segments
+        return Volume(self.file, self._storage, _TIME_THIRD) if is_cine else self
 
     def placed_like(self, other: "Volume") -> "Volume":
         """This volume where ``other`` lies, if it has no position of its own and is of the same size and spacing."""
@@ -167,14 +156,8 @@ def _axis_order(layout: Layout, name: VolumeName) -> Axes:
             return others[0], others[1], axis, 3
     is_whole_stack = name.view == "sa" and name.is_whole_view
     has_unit_step = abs(spacing[2] - 1) < 1e-3 and not np.array_equal(np.abs(layout.affine), np.eye(4))
-    if (
-        layout.shape[3] == 1
-        and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES
-        and has_unit_step
-        and not (is_whole_stack or layout.segments)
-    ):
-        return _TIME_THIRD
-    return _USUAL_AXES
+    may_be_frames = layout.shape[3] == 1 and 1 < sizes[2] <= _MOST_FRAMES_AS_SLICES and has_unit_step
+    return _TIME_THIRD if may_be_frames and not (is_whole_stack or layout.segments) else _USUAL_AXES
 
 
 @dataclass(frozen=True, eq=False)
