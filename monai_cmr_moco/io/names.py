@@ -9,7 +9,7 @@ from monai_cmr_moco.core.views import View
 
 END_SYSTOLE: Final = 10**6  # As a phase: later than any numbered frame.
 
-_VOLUME_SUFFIX: Final = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
+_VOLUME_SUFFIXES: Final = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _LABEL_WORD: Final = re.compile(r"lv|seg\d?|segmentation|labels?|gt|masks?|pred|prediction")
 _PHASE: Final = re.compile(r"(?:^|_)(?:(?P<name>ed|es)|(?:frame|fr|phase|t)_?(?P<number>\d{1,5}))(?=_|$)")
 
@@ -104,12 +104,13 @@ def named_subject(name: str) -> str:
 
 def is_volume(name: str) -> bool:
     """Whether this is the name of a NIfTI, NRRD or MetaImage file."""
-    return bool(_VOLUME_SUFFIX.search(name))
+    return name.lower().endswith(_VOLUME_SUFFIXES)
 
 
 def volume_stem(name: str) -> str:
     """A file's name without its folders and without a suffix such as ``.nii.gz``."""
-    return _VOLUME_SUFFIX.sub("", name.rpartition("/")[2])
+    name = name.rpartition("/")[2]
+    return next((name[: -len(suffix)] for suffix in _VOLUME_SUFFIXES if name.lower().endswith(suffix)), name)
 
 
 @dataclass(frozen=True)

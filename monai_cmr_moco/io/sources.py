@@ -30,8 +30,8 @@ def read_planes(
     """Add the planes in ``files``, with the user's labels if they are asked for or if there are no images."""
     files = _not_left_out(found, files, choices)
     volumes = _volumes(found, files, choices)
-    points = [file for file in files if is_guide_point_file(file.basename)]
-    others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.basename)]
+    points = [file for file in files if is_guide_point_file(file.name)]
+    others = [file for file in files if not names.is_volume(file.name) and not is_guide_point_file(file.name)]
 
     standard = {file.name.view for file in volumes if file.name.view and not file.name.is_labels}
     standard_suffices = only_view in standard or ("sa" in standard and len(standard) > 1)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from statistics import median
 from typing import Final
 
+import numpy as np
+
 from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.placement import is_one_stack
@@ -14,6 +16,7 @@ from monai_cmr_moco.core.study import LeftOut
 from monai_cmr_moco.selection.inventory import some_sources
 
 _LATE_START_MS: Final = 60  # About when the ventricle starts to eject.
+_SHORTEST_VENTRICLE_MM: Final = 30  # Half an adult's is longer.
 
 
 def by_series(left_out: Sequence[LeftOut], planes: Sequence[Plane]) -> tuple[LeftOut, ...]:
@@ -39,7 +42,7 @@ def _has_first_labels(plane: Plane) -> bool:
 
 
 def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
-    """The notices on missing frames, late starts, blank labels and an uneven stack."""
+    """The notices on missing frames, late starts, blank labels and the stack's spacing."""
     starts = [plane.acquisition.start_ms for plane in planes if plane.acquisition.start_ms is not None]
     for position, plane in enumerate(planes):
         if missing := plane.acquisition.missing_frames:
@@ -53,7 +56,15 @@ def of_planes(planes: Sequence[Plane]) -> Iterator[Notice]:
         if not any(_has_first_labels(planes[position]) for position in positions):
             reason = "your labels leave the first frame blank, so the networks label it (see --frames)"
             yield Notice("note", "unlabelled_frame", reason, tuple(positions))
-    stack = [plane for plane in planes if plane.view == "sa" and plane.cine]
+    yield from _of_stack([plane for plane in planes if plane.view == "sa"])
+
+
+def _of_stack(slices: Sequence[Plane]) -> Iterator[Notice]:
+    gaps = np.abs(np.diff([plane.height(slices[0].normal) for plane in slices]))
+    if 0 < len(gaps) < _SHORTEST_VENTRICLE_MM and np.allclose(gaps, 1, atol=1e-3):
+        reason = "the slices are exactly 1 mm apart, as when a converter has lost their spacing"
+        yield Notice("review", "spacing_lost", reason)
+    stack = [plane for plane in slices if plane.cine]
     if len({plane.source for plane in stack}) > 1 and not is_one_stack(stack):
         sizes, counts = {plane.shape for plane in stack}, {plane.frame_count for plane in stack}
         how = "are unevenly spaced, or differ in angle or pixel size"

@@ -291,3 +291,10 @@ def test_a_list_of_nothing_is_refused(content, tmp_path):
     (tmp_path / "list.txt").write_bytes(content)
     with pytest.raises(MocoError, match=r"list\.txt"):
         find_studies([tmp_path / "list.txt"])
+
+
+def test_a_volume_saved_beside_dicom_does_not_bring_the_exports_folders_into_the_name(series, tmp_path):
+    for n in range(2):
+        write_exam(series, tmp_path / f"p{n}" / "DOE^JANE" / "1.2.840", f"P{n}", n)
+    touch(tmp_path, "p1/DOE^JANE/1.2.840/Segmentation.nii.gz")
+    assert found(tmp_path) == ["p0", "p1"]

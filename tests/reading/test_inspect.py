@@ -44,3 +44,8 @@ def test_a_malformed_option_is_explained(cmr_moco, option, value, message, tmp_p
     finished = cmr_moco("inspect", tmp_path, option, value)
     assert finished.code == 1
     assert message in finished.text
+
+
+def test_it_shows_where_a_broken_archive_lies(cmr_moco, study):
+    (study / "letters.zip").write_bytes(b"PK")
+    assert re.search(r"zip file 1 +\S+letters\.zip", cmr_moco("inspect", study).text)

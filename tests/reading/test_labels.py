@@ -168,13 +168,13 @@ def test_labels_find_their_dicom_planes_in_any_axis_order(simulated, write, tmp_
     assert_true_labels(read(tmp_path, use_labels=True), simulated, views=["sa"])
 
 
-@pytest.mark.parametrize("change", ["moved", "finer"])
-def test_labels_on_another_grid_are_refused(simulated, change, tmp_path):
+@pytest.mark.parametrize(("change", "advice"), [("moved", "it is shifted, as corrected"), ("finer", "save it with")])
+def test_labels_on_another_grid_are_refused(simulated, change, advice, tmp_path):
     simulated.write(tmp_path)
     labels, affine = as_volume(simulated.study.of_view("sa"), labels=True)
     affine = geometry.translated(affine, affine[:3, 0] / 2) if change == "moved" else affine * [0.9, 1, 1, 1]
     write_nifti(tmp_path / "lv_sa.nii.gz", labels, affine)
-    with pytest.raises(StudyError, match=r"lv_sa\.nii\.gz is not on the grid of sa\.nii\.gz"):
+    with pytest.raises(StudyError, match=rf"lv_sa\.nii\.gz is not on the grid of sa\.nii\.gz; {advice}"):
         read(tmp_path, use_labels=True)
 
 

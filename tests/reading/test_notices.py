@@ -7,7 +7,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.io.writers.derived import DERIVATION
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import select_planes
-from tests.reading.exports import changed, decimals, flat, new_series, set_pixels, write_dicom
+from tests.reading.exports import as_volume, changed, decimals, flat, new_series, set_pixels, write_dicom, write_nifti
 from tests.reading.results import read, reasons
 from tests.reading.test_dicom_series import CLEAN, sources
 
@@ -170,3 +170,10 @@ def test_inspect_shows_notes_and_doubts(cmr_moco, series, tmp_path):
     text = cmr_moco("inspect", write_dicom(flat(series), tmp_path)).text
     assert "unevenly spaced" in text
     assert "lacks a slice where series 3 lies" in text
+
+
+@pytest.mark.parametrize(("gap", "codes"), [(1, ["spacing_lost"]), (3, [])])
+def test_a_stack_whose_spacing_was_lost_needs_a_review(simulated, gap, codes, tmp_path):
+    pixels, _ = as_volume(simulated.study.of_view("sa"))
+    write_nifti(tmp_path / "sa.nii", pixels, np.diag([1, 1, gap, 1]))
+    assert [notice.code for notice in read(tmp_path).notices if notice.needs_review] == codes

@@ -80,13 +80,15 @@ def _show(study: "Study") -> None:
 
 def _show_paths(location: "StudyLocation", text: str) -> None:
     """Where the files lie that ``text`` calls by their number. No other command shows this: paths may hold names."""
-    from monai_cmr_moco.io.files import list_files
+    from monai_cmr_moco.io.files import is_archive, list_files, walk
 
-    if mentioned := set(re.findall(r"file \d+", text)):
+    paths = {}
+    if mentioned := set(re.findall(r"(?:zip )?file \d+", text)):
         with suppress(StudyError):
-            _table(
-                ("File", "Path"), [(file.alias, file.name) for file in list_files(location) if file.alias in mentioned]
-            )
+            archives = (path for path in walk(location.paths[0]) if is_archive(path.name) and path.is_file())
+            paths.update((f"zip file {place}", str(path)) for place, path in enumerate(archives, start=1))
+            paths.update((file.alias, file.name) for file in list_files(location))
+    _table(("File", "Path"), [(alias, path) for alias, path in paths.items() if alias in mentioned])
 
 
 def _table(headings: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:

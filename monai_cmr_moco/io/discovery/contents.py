@@ -1,7 +1,7 @@
 """What a folder or an archive holds, as far as its listing and a few headers show."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,38 +57,37 @@ class Folder:
 
     @property
     def own_contents(self) -> "Contents":
-        return Contents([StudyFile.at(self.path / name) for name in self.files])
+        return Contents(self.files[: limits.MAX_FILES], lambda name: StudyFile.at(self.path / name))
 
 
 class Contents:
-    """Some files, whose headers are read only until a question about them is answered."""
+    """The names of some files, of which ``find`` gives each. Headers are read only until a question is answered."""
 
-    def __init__(self, files: Sequence[StudyFile]) -> None:
-        self.files = files
-        self.volumes = [file for file in files if names.is_volume(file.name)]
-        self._others = [f for f in files if not names.is_volume(f.name) and not f.name.lower().endswith(_NOT_DICOM)]
+    def __init__(self, file_names: Sequence[str], find: Callable[[str], StudyFile]) -> None:
+        self.file_names, self._find = file_names, find
+        self.volumes = list(filter(names.is_volume, file_names))
 
     @classmethod
     def of(cls, path: Path) -> "Contents":
+        """All the files in a folder or an archive."""
+        if path.is_dir() and not (folder := Folder.scan(path, path)).children:  # As a series: its listing is enough.
+            return folder.own_contents
+        files = {}
         with suppress(StudyError):
-            return cls(sorted(islice(study_files(path), limits.MAX_FILES), key=lambda file: file.name))
-        return cls([])
+            files = {file.name: file for file in islice(study_files(path), limits.MAX_FILES)}
+        return cls(sorted(files), files.__getitem__)
 
     @cached_property
     def standard_names(self) -> set[tuple[str, bool]]:
         """The view of each standard file name, and whether it is that of labels. Guide points label a whole study."""
-        given = (VolumeName.of(file.name) for file in self.volumes)
-        found: set[tuple[str, bool]] = {
-            (name.view, name.is_labels) for name in given if name.view and name.is_whole_view
-        }
-        return (
-            found | {("sa", True), ("4ch", True)} if any(is_guide_point_file(f.basename) for f in self.files) else found
-        )
+        found = {("sa", True), ("4ch", True)} if any(map(is_guide_point_file, self.file_names)) else set()
+        given = map(VolumeName.of, self.volumes)
+        return found | {(name.view, name.is_labels) for name in given if name.view and name.is_whole_view}
 
     @cached_property
     def first_image(self) -> "Frame | None":
         """The first DICOM image."""
-        return next((frame for file in self._others for frame in _frames(file)), None)
+        return next((frame for name in filter(_may_be_dicom, self.file_names) for frame in self._frames(name)), None)
 
     @property
     def has_images(self) -> bool:
@@ -107,14 +106,14 @@ class Contents:
     @cached_property
     def planes(self) -> list[Floats]:
         """The affines of the cines: enough to show a stack and another view, if there are such."""
-        planes = [affine for file in self.volumes for affine in first_slices(file)]
+        planes = [affine for name in self.volumes for affine in first_slices(self._find(name))]
         poses: set[Pose] = set()
-        for count, file in enumerate(_ends_first(self._others)):
+        for count, name in enumerate(self._ends_first()):
             if count == 3 and len(poses) == 1:  # The first, the last and the middle file show one plane.
                 break
-            new = {frame.pose for frame in _frames(file) if frame.may_be_of_a_cine} - poses
+            new = {frame.pose for frame in self._frames(name) if frame.may_be_of_a_cine} - poses
             poses |= new
-            planes += [affine for pose in new if (affine := geometry.pose_affine(*pose[:3])) is not None]
+            planes += [affine for pose in new if (affine := pose.affine) is not None]
             if new and _are_complete(planes):
                 break
         return planes
@@ -122,17 +121,30 @@ class Contents:
     def is_part_with(self, other: "Contents") -> bool:
         """Whether both hold DICOM of one exam, and each other images of it."""
         a, b = self.first_image, other.first_image
-        if (
-            not a
-            or not b
-            or (_exam(a), a.series.number, a.place, a.pose) == (_exam(b), b.series.number, b.place, b.pose)
-        ):
+        if not a or not b or _identity(a) == _identity(b):
             return False
         return _exam(a) == _exam(b) or bool(self._exams & other._exams)  # The first image may be a stray.
 
     @cached_property
     def _exams(self) -> set[tuple[str, str]]:
-        return {_exam(frame) for file in islice(_ends_first(self._others), 3) for frame in _frames(file)}
+        return {_exam(frame) for name in islice(self._ends_first(), 3) for frame in self._frames(name)}
+
+    def _frames(self, name: str) -> Sequence["Frame"]:
+        from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
+
+        with suppress(StudyError):
+            return header.frames if (header := read_header(self._find(name))) else ()
+        return ()
+
+    def _ends_first(self) -> Iterator[str]:
+        """What may be DICOM: the first file, the last, the middle one, and then those halfway between, ever closer."""
+        files = list(filter(_may_be_dicom, self.file_names))
+        yield from dict.fromkeys([*files[:1], *files[-1:]])
+        spans = [(0, len(files) - 1)]
+        for low, high in spans:
+            if high - low > 1:
+                yield files[middle := (low + high) // 2]
+                spans += [(low, middle), (middle, high)]
 
 
 def first_slices(file: Path | StudyFile) -> list[Floats]:
@@ -147,23 +159,13 @@ def _exam(frame: "Frame") -> tuple[str, str]:
     return frame.series.patient, frame.series.study
 
 
+def _identity(frame: "Frame") -> tuple[object, ...]:
+    return _exam(frame), frame.series.number, frame.place, frame.pose
+
+
+def _may_be_dicom(name: str) -> bool:
+    return not names.is_volume(name) and not name.lower().endswith(_NOT_DICOM)
+
+
 def _are_complete(planes: Sequence[Floats]) -> bool:
     return any(not geometry.are_parallel(planes[0], plane) for plane in planes) and geometry.holds_stack(planes)
-
-
-def _frames(file: StudyFile) -> Sequence["Frame"]:
-    from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
-
-    with suppress(StudyError):
-        return header.frames if (header := read_header(file)) else ()
-    return ()
-
-
-def _ends_first(files: Sequence[StudyFile]) -> Iterator[StudyFile]:
-    """All the files: the first, the last, the middle one, and then those halfway between, ever closer."""
-    yield from dict.fromkeys([*files[:1], *files[-1:]])
-    spans = [(0, len(files) - 1)]
-    for low, high in spans:
-        if high - low > 1:
-            yield files[middle := (low + high) // 2]
-            spans += [(low, middle), (middle, high)]

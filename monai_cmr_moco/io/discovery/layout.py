@@ -62,7 +62,7 @@ def _is_cohort(studies: Sequence[StudyLocation]) -> bool:
 
 def _may_be_study(contents: Contents) -> bool:
     """Whether there are images, or only what is left of a failed copy of some."""
-    return contents.has_images or all(file.name.lower().endswith(".dcm") for file in contents.files)
+    return contents.has_images or all(name.lower().endswith(".dcm") for name in contents.file_names)
 
 
 def _are_studies(children: Sequence[Path], has_own_images: bool) -> bool:
@@ -72,29 +72,29 @@ def _are_studies(children: Sequence[Path], has_own_images: bool) -> bool:
     others: list[Contents] = []
     for child in children:
         contents = Contents.of(child)
-        # 1. Two of them hold the same view under a standard name.
+        # Two of them hold the same view under a standard name.
         if seen_names & contents.standard_names:
             return True
         seen_names |= contents.standard_names
         if names.is_part_name(child.stem):
             continue
-        # 2. Two of them each hold a stack, and either another view or a patient of their own.
+        # Two of them each hold a stack, and either another view or a patient of their own.
         if shown and not contents.is_part_with(shown[0]) and contents.has_stack:
             earlier = shown if contents.is_complete else shown[-1:]
             if any(_are_two_exams(contents, other) for other in earlier):
                 return True
         (shown if contents.has_images else others).append(contents)
-    # 3. One holds a stack, and the others are empty or broken.
+    # One holds a stack, and the others are empty or broken.
     if len(shown) == 1:
         is_alone = not has_own_images and len(others) == len(children) - 1
         return is_alone and (bool(shown[0].volumes) or all(map(_may_be_study, others))) and shown[0].has_stack
     if all(a.is_part_with(b) for a, b in pairwise(shown)):
         return False
-    # 4. Most of them hold a stack.
+    # Most of them hold a stack.
     stacks = [contents for contents in shown if contents.has_stack]
     if 2 * len(stacks) > len(shown) and any(not a.is_part_with(b) for a, b in combinations(stacks, 2)):
         return True
-    # 5. Most are of a patient of their own, and they are not the slices of one stack, as after some anonymisers.
+    # Most are of a patient of their own, and they are not the slices of one stack, as after some anonymisers.
     patients = {contents.first_image.series.patient for contents in shown if contents.first_image}
     slices = [contents.planes[0] for contents in shown if len(contents.planes) == 1]
     return len(patients) > max(1, 2 * len(shown) / 3) and not geometry.holds_stack(slices)
@@ -110,8 +110,9 @@ def _names_a_study(child: Path, inner: Sequence[StudyLocation], in_cohort: bool)
     # A subject's first visit is named as it will be once there is a second.
     if inner[0].name or (_VISIT.fullmatch(_stem(child)) if in_cohort else is_archive(child.name)):
         return True
-    files = Folder.scan(child, child).files
-    return any(names.is_volume(f) or is_guide_point_file(f) for f in files) and not names.is_part_name(child.name)
+    # The folders around DICOM may be named after the patient, whatever else has been saved there.
+    has_volumes = any(names.is_volume(name) or is_guide_point_file(name) for name in Folder.scan(child, child).files)
+    return has_volumes and not names.is_part_name(child.name) and not Contents.of(child).first_image
 
 
 def _stem(path: Path) -> str:

@@ -40,6 +40,10 @@ def is_slice_info(name: str) -> bool:
 
 
 def is_guide_point_file(name: str) -> bool:
+    """Whether a name, with or without folders, is that of guide points or of their slices."""
+    if not name.lower().endswith(".txt"):
+        return False
+    name = name.rpartition("/")[2]
     return is_slice_info(name) or frame_of(name) is not None
 
 
