@@ -77,13 +77,12 @@ def _set_aside(study: Evidence) -> Tensor:
     """Outside the ventricle, only myocardium that the views contradict counts: not the aortic root, nor a bare blob."""
     batch = study.batch
     apical = study.levels < masked_mean(study.levels[..., None], study.slices)[..., 0]
-    suspect = _through_ventricle(study) | (
-        batch.short_axis & apical & batch.has_myocardium & ~batch.stack_alone[:, None]
-    )
-    return suspect & batch.has_ventricle & ~study.aligned
+    contradicted = batch.short_axis & apical & batch.has_myocardium & ~batch.stack_alone[:, None]
+    return (_through_ventricle(study) | contradicted) & batch.has_ventricle & ~study.aligned
 
 
 def _pinched(study: Evidence) -> Tensor:
+    """The slices that are much narrower than the nearest on both sides."""
     radii, rises = study.contours.radii[:, 0], study.levels[:, None] - study.levels[..., None]
     distances = torch.stack([rises, -rises])
     distances, nearest = distances.where(study.slices[:, None] & (distances > 1), torch.inf).min(-1)
@@ -119,9 +118,8 @@ def _views_disagree(study: Evidence) -> Tensor:
     others = differences.isfinite().sum(-1) - 1
     valves_apart = (others > 0) & ((differences > LIMITS.valve_gap_mm).sum(-1) == others)
     slices, crossings = study.batch.short_axis[:, None, :, None, None], study.crossings
-    offered, met = (
-        (ends[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4)) for ends in (crossings.found, crossings.matched)
-    )
+    offered = (crossings.found[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4))
+    met = (crossings.matched[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4))
     unmet = study.views & (met <= LIMITS.least_met * offered.double())
     return (_contours_apart(study) & ~study.at_edge) | valves_apart | unmet
 
