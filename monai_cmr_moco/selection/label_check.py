@@ -4,7 +4,7 @@ A corrected stack keeps its grid. So once an editor has dropped the mark in the 
 corrected labels lie beside uncorrected images, whose slices they would not align.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Final
 
@@ -34,11 +34,12 @@ class _Agreement:
     slice_review_mm: float = 5  # experts' single slices stay under 4 mm
     other_organ_mm: float = 20  # no breath moves the heart further, so the networks may be the ones that are wrong
     least_dice: float = 0.9  # once centred on each other; labels with less show different things, as at the base
+    most_unlike: float = 0.4  # the share of such slices; more are of another phase or heart, or in reverse order
     fewest_slices: int = 3
 
 
 _AGREEMENT: Final = _Agreement()
-_CAUSE: Final = "as when corrected labels are put beside uncorrected images, or the reverse"
+_CAUSE: Final = "as when corrected labels are put beside uncorrected images, or are of another frame"
 
 
 def check_user_labels(study: Study, segmenter: "Segmenter") -> Study:
@@ -49,7 +50,8 @@ def check_user_labels(study: Study, segmenter: "Segmenter") -> Study:
     Raises:
         StudyError: If the labels clearly lie beside it.
     """
-    offsets = dict(label_offsets(study, segmenter))
+    compared = dict(label_offsets(study, segmenter))
+    offsets = {plane: offset for plane, offset in compared.items() if offset is not None}
     distances = sorted(offsets.values())
     usual = float(np.mean(distances[:-1])) if len(distances) >= _AGREEMENT.fewest_slices else 0
     if _AGREEMENT.stack_refusal_mm < usual < _AGREEMENT.other_organ_mm:
@@ -59,21 +61,32 @@ def check_user_labels(study: Study, segmenter: "Segmenter") -> Study:
             "corrected labels on raw images",
         )
     limit = _AGREEMENT.stack_review_mm if usual > _AGREEMENT.stack_review_mm else _AGREEMENT.slice_review_mm
-    if beside := tuple(study.planes.index(plane) for plane, offset in offsets.items() if offset > limit):
+    if beside := [plane for plane, offset in offsets.items() if offset > limit]:
         reason = f"your labels lie up to {distances[-1]:.1f} mm beside the ventricle that the networks find, {_CAUSE}"
-        return replace(study, notices=in_order((*study.notices, Notice("review", "labels_off_image", reason, beside))))
+        return _for_review(study, reason, beside)
+    unlike = [plane for plane in compared if plane not in offsets]
+    if len(unlike) >= max(_AGREEMENT.fewest_slices, _AGREEMENT.most_unlike * len(compared)):
+        reason = "your labels differ in shape from the networks', as when they are of another phase or in reverse order"
+        return _for_review(study, reason, unlike)
     return study
 
 
-def label_offsets(study: Study, segmenter: "Segmenter") -> Iterator[tuple[Plane, float]]:
-    """The short-axis slices in which the user and the networks show the same, with the distance between them in mm."""
+def _for_review(study: Study, reason: str, planes: Sequence[Plane]) -> Study:
+    notice = Notice("review", "labels_off_image", reason, tuple(map(study.planes.index, planes)))
+    return replace(study, notices=in_order((*study.notices, notice)))
+
+
+def label_offsets(study: Study, segmenter: "Segmenter") -> Iterator[tuple[Plane, float | None]]:
+    """The slices in which the user and the networks both show a cavity, with their distance in mm if they are alike."""
     stack = replace(study, planes=tuple(plane for plane in study.of_view("sa") if plane.cine))
     if not any(plane.labels for plane in stack.planes) or not (drawn := _first_drawn(stack)):
         return
     sections = [read_section(plane, [frame], segmenter.device) for plane, (frame, _) in drawn.items()]
     for (plane, (_, users)), found in zip(drawn.items(), segmenter.segment(sections), strict=True):
-        if (offset := _offset(users, found[0].cpu().numpy(), geometry.pixel_spacing(plane.affine))) is not None:
-            yield plane, offset
+        networks, spacing = found[0].cpu().numpy(), geometry.pixel_spacing(plane.affine)
+        pixels = min(np.count_nonzero(labels == BLOOD_POOL) for labels in (users, networks))
+        if pixels * spacing.prod() > SMALLEST_REGION_MM2:
+            yield plane, _offset(users, networks, spacing)
 
 
 def _first_drawn(stack: Study) -> dict[Plane, tuple[int, NDArray]]:
@@ -93,8 +106,6 @@ def _offset(users: NDArray, networks: NDArray, spacing: NDArray) -> float | None
     """A shift moves the centroids of both the cavity and the whole ventricle. Another style of drawing moves one."""
     pools = users == BLOOD_POOL, networks == BLOOD_POOL
     wholes = is_left_ventricle(users), is_left_ventricle(networks)
-    if min(map(np.count_nonzero, pools)) * spacing.prod() < SMALLEST_REGION_MM2:
-        return None
     vectors = np.array([np.argwhere(a).mean(axis=0) - np.argwhere(b).mean(axis=0) for a, b in (pools, wholes)])
     shared = wholes[0] & np.roll(wholes[1], np.rint(vectors[1]).astype(int), axis=(0, 1))
     dice = 2 * np.count_nonzero(shared) / np.count_nonzero(wholes)

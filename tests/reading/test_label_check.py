@@ -62,10 +62,14 @@ def test_labels_far_beyond_any_breath_need_a_review_since_the_networks_may_be_wr
 
 
 def test_slices_drawn_in_another_style_raise_no_doubt(stack):
-    def cut_open(_, labels):
-        return labels * (np.cumsum(labels[:1].any(axis=2, keepdims=True), axis=1) > 12)
+    def cut_open(index, labels):
+        return labels * (np.cumsum(labels[:1].any(axis=2, keepdims=True), axis=1) > 12 * (index == 2))
 
     def with_papillary_muscle(_, labels):
         return np.where((labels == 1) & (np.roll(labels, 5, axis=1) != 1), np.uint8(2), labels)
 
     assert doubted(redrawn(stack, cut_open)) == doubted(redrawn(stack, with_papillary_muscle)) == []
+
+
+def test_labels_in_reverse_order_need_a_review(stack):
+    assert len(doubted(redrawn(stack, lambda index, _: stack.planes[-1 - index].labels.read([0, 1])))) == 1
