@@ -114,7 +114,7 @@ def _folder_cases(folder: Path, view: View, convention: Convention, needs_images
     return cases
 
 
-def _listed_phase(entry: dict, name: str) -> str:
+def _listed_phase(entry: dict[str, str], name: str) -> str:
     suffix = _PHASE_SUFFIX.search(name)
     phase = entry.get("phase", suffix["phase"] if suffix and len(suffix["phase"]) == 2 else "unknown")
     return phase.upper() if phase.upper() in ("ED", "ES") else phase
