@@ -108,6 +108,5 @@ def correct_locations(
         outcomes = execution.run_here(locations, results, settings)
     with closing(outcomes):  # which ends the workers, whatever interrupts the run
         by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
-    wants_pages = not settings.outputs.isdisjoint({"picture", "report"})
-    summarize(results.path, pages=wants_pages or (results.path / PAGE).exists())
+    summarize(results.path, pages=not settings.shifts_only or (results.path / PAGE).exists())
     return [by_name[location.name] for location in locations]

@@ -5,6 +5,9 @@ from typing import Final, Literal
 View = Literal["sa", "2ch", "3ch", "4ch"]
 VIEWS: Final[tuple[View, ...]] = ("sa", "2ch", "3ch", "4ch")
 
+RIGHT_VENTRICLE_NAME: Final = "rv_sa"
+"""The stem of the right ventricle's label file, and its key in dictionary transforms."""
+
 
 def image_name(view: View) -> str:
     """The stem of a view's image file, and its key in dictionary transforms: ``sa``, ``la_2ch`` and so on."""

@@ -18,7 +18,7 @@ from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import select
+from monai_cmr_moco.selection import check_user_labels, select
 
 _CPU: Final = torch.device("cpu")
 logger = logging.getLogger(__name__)
@@ -64,7 +64,8 @@ def segment_and_align(batch: Sequence[Work], segmenter: Segmenter) -> list[Resul
     selected = []
     for work, labelled in zip(batch, _segmented(batch, segmenter), strict=True):
         try:
-            studies[work], sections = select(work.study, labelled, settings.choices)
+            study, sections = select(work.study, labelled, settings.choices)
+            studies[work] = check_user_labels(study, segmenter)
             selected.append(sections)
         except StudyError as error:
             outcomes[work] = error

@@ -60,7 +60,7 @@ def _update(
 ) -> Summary:
     place, earlier = output.path / location.name, output.earlier_result(location.name, provenance)
     edited = EditedFiles.find(place, earlier)
-    if earlier and earlier.recipe.equals(provenance, "outputs", "edits"):  # so new outputs join those that it has
+    if earlier and (edited.new or earlier.recipe.equals(provenance, "outputs", "edits")):  # it keeps its outputs
         settings = replace(settings, outputs=settings.outputs.union(earlier.recipe.outputs))
     provenance = replace(provenance, outputs=sorted(settings.outputs), edits=edited.digests)
     if earlier and earlier.recipe.equals(provenance) and output.is_intact(location.name, earlier):
@@ -71,7 +71,8 @@ def _update(
     if earlier and not _is_same_exam(result.study, exam, earlier, place):
         message = f"{place} is the result of another exam; give this one another name or output folder."
         raise StudyError(message, NAME_TAKEN)
-    result = steps.complete(result, settings, executor, edited.read(result.study))
+    study, edits = edited.read(result.study)
+    result = steps.complete(replace(result, study=study), settings, executor, edits)
 
     with output.replacing(location.name, superseded=edited.new) as folder:
         write_outputs(result, settings, folder)

@@ -69,7 +69,7 @@ class Provenance:
 
     def result_id(self, shifts_digest: str) -> str:
         """A short name for the result, which more outputs leave as it is. No spreadsheet takes it for a number."""
-        facts = [self.release, self.settings, self.weights, self.edits, shifts_digest]
+        facts = [self.input_sample, self.release, self.settings, self.weights, self.edits, shifts_digest]
         return "r" + text_digest([json.dumps(facts, sort_keys=True)])[:8]
 
 

@@ -21,6 +21,9 @@ from monai_cmr_moco.transforms.keys import STUDY_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane
 from monai_cmr_moco.transforms.shifts import Shifts
 
+# So that a PersistentDataset can load the history that these transforms leave, with its default weights_only=True.
+torch.serialization.add_safe_globals([TraceKeys])
+
 
 class ApplyShifts(InvertibleTransform):
     """Move the planes of a (C, X, Y, Z) MetaTensor by the :class:`Shifts` of an aligner.

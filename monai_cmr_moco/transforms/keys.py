@@ -11,13 +11,12 @@ from monai.utils import ensure_tuple
 from torch import Tensor
 
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.views import VIEWS, View, image_name, label_name
+from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, VIEWS, View, image_name, label_name
 from monai_cmr_moco.transforms.metadata import VIEW
 
 IMAGE_KEYS: Final = tuple(image_name(view) for view in VIEWS)
 LABEL_KEYS: Final = tuple(label_name(view) for view in VIEWS)
-RIGHT_VENTRICLE_KEY: Final = "rv_sa"
-STUDY_KEYS: Final = (*IMAGE_KEYS, *LABEL_KEYS, RIGHT_VENTRICLE_KEY)
+STUDY_KEYS: Final = (*IMAGE_KEYS, *LABEL_KEYS, RIGHT_VENTRICLE_NAME)
 
 T = TypeVar("T")
 _VIEW_IN_NAME = re.compile(r"(?<![a-z])sa(?=x?(?![a-z]))|[234]ch")

@@ -22,13 +22,12 @@ from monai_cmr_moco.core.placement import Placement, is_one_stack
 from monai_cmr_moco.core.plane import Cine, Plane
 from monai_cmr_moco.core.resampling import shift_slices
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import VIEWS, image_name, label_name
+from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, VIEWS, image_name, label_name
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.io.reading import check_views, survey_study
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import known_labels, needs_labels, read_sections, select
+from monai_cmr_moco.selection import check_user_labels, known_labels, needs_labels, read_sections, select
 from monai_cmr_moco.transforms import metadata
-from monai_cmr_moco.transforms.keys import RIGHT_VENTRICLE_KEY
 
 
 class LoadStudy(Transform):
@@ -80,7 +79,7 @@ class LoadStudy(Transform):
             labelled = zip(sections, segmenter.segment(sections, known), strict=True)
             study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled], self.choices)
             found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
-        return dict(self._tensors(study, found, segmenter))
+        return dict(self._tensors(check_user_labels(study, segmenter), found, segmenter))
 
     def _tensors(
         self, study: Study, found: Mapping[Plane, Tensor], segmenter: Segmenter
@@ -96,7 +95,7 @@ class LoadStudy(Transform):
                 labels = shift_slices(users, offsets, labels=True)
                 parts[label_name(view)] = left_ventricle(labels)
                 if self.right_ventricle and view == "sa":
-                    parts[RIGHT_VENTRICLE_KEY] = (labels == RIGHT_VENTRICLE).byte()
+                    parts[RIGHT_VENTRICLE_NAME] = (labels == RIGHT_VENTRICLE).byte()
             if found:
                 before = torch.stack([found[plane] for plane in planes])
                 after = shift_slices(before, offsets, labels=True)

@@ -76,6 +76,16 @@ def test_end_diastole_is_found_wherever_the_cine_starts(study, tmp_path):
     assert (second == 1).sum() == pytest.approx((first == 1).sum(), rel=0.04)
 
 
+def test_a_cine_that_starts_near_end_diastole_has_the_same_shifts_whatever_the_outputs(tmp_path):
+    study = simulate_study(5, labels_only=True, frames=20).write(tmp_path / "patient")
+    for path in study.glob("lv_*"):
+        image = nib.load(path)
+        nib.save(nib.Nifti1Image(np.roll(image.dataobj, 3, 3), image.affine, image.header), path)
+    correct(study, tmp_path / "shifts", outputs="shifts")
+    assert correct(study, tmp_path / "function", outputs="function")[0]["ed_frame"] in (2, 3)
+    assert shifts_of(tmp_path / "function/patient") == shifts_of(tmp_path / "shifts/patient")
+
+
 def test_no_image_is_segmented_twice(simulated, tmp_path, out, monkeypatch):
     segment_studies, counts = Segmenter.segment_studies, []
 

@@ -5,6 +5,7 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK
 from scipy import ndimage
 
 from monai_cmr_moco import correct
@@ -72,6 +73,24 @@ def test_measures_follow_an_edit_at_whichever_frame_is_end_diastole(tmp_path, ou
     assert after["mass_g"] > 1.1 * before["mass_g"]
     assert after["result"] != before["result"]
     assert correct(study, out, outputs=OUTPUTS, method="ssd")[0]["edv_ml"] < 0.9 * before["edv_ml"]
+
+
+@pytest.mark.parametrize("name", ["lv_sa.seg.nrrd", "lv_sa.nii.gz.seg.nrrd", "Segmentation.seg.nrrd"])
+def test_an_edit_that_slicer_saved_beside_its_source(tmp_path, out, name, caplog):
+    study = simulate_study(5, labels_only=True).write(tmp_path / "patient")
+    [before] = correct(study, out, outputs="labels,function,mesh")
+    source = SimpleITK.ReadImage(out / "patient/lv_sa.nii.gz")
+    edited = SimpleITK.GetImageFromArray(np.roll(SimpleITK.GetArrayFromImage(source), 3, -1))
+    edited.CopyInformation(source)
+    SimpleITK.WriteImage(edited, out / "patient" / name)
+    [after] = correct(study, out, outputs="labels")
+    if name.startswith("lv_"):
+        assert after["mcd_before_mm"] != before["mcd_before_mm"]
+        assert [path.parent.name for path in out.rglob(name)] == ["1"]
+        assert (out / "patient/lv_model.vtk").exists()
+    else:
+        assert after == before
+        assert f"{name} is not taken for an edit" in caplog.text
 
 
 def test_an_edited_image_is_neither_ignored_nor_replaced(study, out):

@@ -48,7 +48,7 @@ def test_studies_of_different_sizes_share_a_batch(cohort, tmp_path, cached):
 @pytest.mark.filterwarnings("error:Corrupt cache")
 def test_a_persistent_dataset_needs_only_to_track_metadata(cohort, tmp_path):
     def twice(**settings):
-        pipeline = stock.Compose([LoadStudyd(), RandBreathHoldd(prob=0), JointAlignd(), ApplyShiftsd()])
+        pipeline = stock.Compose([LoadStudyd(), JointAlignd(), ApplyShiftsd(), RandBreathHoldd(prob=0)])
         dataset = PersistentDataset(cohort, pipeline, tmp_path / str(len(settings)), **settings)
         return dataset[0], dataset[0]
 

@@ -15,11 +15,11 @@ from monai_cmr_moco.core.placement import sample_nearest
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.resampling import shift_labels
 from monai_cmr_moco.core.study import Study
+from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME
 from monai_cmr_moco.io.volumes import LabelCine, Volume
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, slice_affines
-from monai_cmr_moco.io.writers.views import RIGHT_VENTRICLE_NAME
 from monai_cmr_moco.io.writers.volumes import open_beside
 
 

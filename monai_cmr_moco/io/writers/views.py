@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Final
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from monai_cmr_moco.core.resampling import shift_labels
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import image_name, label_name
+from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, image_name, label_name
 from monai_cmr_moco.io.dicom import DicomCine
 from monai_cmr_moco.io.names import volume_stem
 from monai_cmr_moco.io.volumes import VolumeCine
@@ -27,8 +26,6 @@ from monai_cmr_moco.io.writers.shifts import PlaneShift, plane_shifts
 from monai_cmr_moco.io.writers.stacks import Stack, corrected_stacks, group_into_files, slice_cines
 from monai_cmr_moco.io.writers.user_labels import write_user_volumes
 from monai_cmr_moco.io.writers.volumes import copy_encoding
-
-RIGHT_VENTRICLE_NAME: Final = "rv_sa"
 
 
 def write_cines(result: Result, folder: Path) -> None:
