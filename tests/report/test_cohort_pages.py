@@ -133,3 +133,16 @@ def test_a_hundred_thousand_studies_show_one_page_with_the_doubtful_first(page, 
     expect(page.locator("#all tr").first).to_contain_text("the views <b>disagree</b>")
     page.fill("#search", "s77777")
     assert names(page) == ["s77777"]
+
+
+def test_long_notes_are_shortened_on_screen_but_reasons_and_print_are_whole(page, tmp_path):
+    rows = [row | {"message": "a long message; " * 30} for row in summary_rows(ok=1, review=1)]
+    page.goto(write_cohort(tmp_path, rows))
+
+    def heights():
+        return [line.bounding_box()["height"] for line in page.locator("#all tr").all()]
+
+    doubtful, sound = heights()
+    assert sound < doubtful / 2
+    page.emulate_media(media="print")
+    assert heights()[1] == pytest.approx(heights()[0], abs=2)

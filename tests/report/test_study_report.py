@@ -14,6 +14,7 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 from monai_cmr_moco import __version__
+from monai_cmr_moco.core.plane import Acquisition
 from monai_cmr_moco.report import write_report
 from monai_cmr_moco.report.charts import bulls_eye
 from monai_cmr_moco.report.drawing import COLOURS
@@ -219,3 +220,10 @@ def test_the_images_are_freed_at_once_after_the_report(beating, tmp_path):
         assert not any(image() is not None for image in images)
     finally:
         gc.enable()
+
+
+def test_shifts_in_a_file_without_a_position_claim_no_direction_in_the_patient(aligned, report, tmp_path):
+    planes = tuple(replace(plane, acquisition=Acquisition(has_position=False)) for plane in aligned.study.planes)
+    write_report(replace(aligned, study=replace(aligned.study, planes=planes)), tmp_path / "report.html")
+    assert ">Superior<" in report.read_text(encoding="utf-8")
+    assert ">Superior<" not in (tmp_path / "report.html").read_text(encoding="utf-8")

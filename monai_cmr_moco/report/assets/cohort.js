@@ -68,7 +68,8 @@ function tableRow(row, current) {
     const cell = Object.assign(line.insertCell(), { className: "number", textContent: row[name]?.toFixed(decimals) ?? "" });
     cell.dataset.title = title;
   }
-  const message = Object.assign(line.insertCell(), { className: "long", textContent: row.message });
+  const message = Object.assign(line.insertCell(), { className: "long" });
+  message.append(create("span", { className: `${row.status}-message`, textContent: row.message, title: row.message }));
   if (noteOf(row)) message.append(create("i", { textContent: `Note: ${noteOf(row)}` }));
   return line;
 }
