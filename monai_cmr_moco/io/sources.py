@@ -46,7 +46,7 @@ def read_planes(
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
     images = []
     for file in (file for file in volumes if file not in labels):
-        source, view = file.file.name, names.hinted_view(file.file.basename)
+        source, view = file.source, names.hinted_view(file.file.basename)
         fills_in = view and view not in standard and only_view not in standard
         if file.name.is_labels and (found.planes or standard_suffices) and not choices.keeps(source):
             found.leave_out(source, "named like labels, but holds other values (see cmr-moco apply)", notable=True)
@@ -113,7 +113,7 @@ def _volumes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> 
     at_top = {(file.name.view, file.name.is_labels) for file in volumes if file.name.view and not file.file.folder}
     kept = []
     for file in volumes:
-        source = file.file.name
+        source = file.source
         reason = None if file.name.view else names.other_kind(names.volume_stem(source))
         if is_second := bool(file.file.folder) and (file.name.view, file.name.is_labels) in at_top:
             reason = "in a subfolder, while the study's own folder has that view"

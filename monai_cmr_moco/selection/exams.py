@@ -15,6 +15,7 @@ from monai_cmr_moco.selection.inventory import Inventory
 from monai_cmr_moco.selection.repeats import is_repeated
 
 _FEWEST_IN_STACK: Final = 3
+_FASTER, _MUCH_FASTER = 1.25, 1.5  # Ratios of heart rates: stress if planes are repeated, and even if they are not.
 
 
 def keep_one_exam(found: Inventory) -> None:
@@ -75,11 +76,12 @@ def _split_by_heart_rate(planes: Sequence[Plane]) -> list[list[Plane]]:
     fast = [plane for plane, beat in beats.items() if beat < limit]
     slow = [plane for plane in planes if plane not in fast]
     few, many = sorted((fast, slow), key=len)
-    if ratio < 1.25 or len(few) < 2:  # One odd breath-hold is arrhythmia.
+    if ratio < _FASTER or len(few) < 2:  # One odd breath-hold is arrhythmia.
         return [list(planes)]
     repeats = sum(any(is_repeated(plane, other) for other in many) for plane in few)
     are_one_stack = any(are_parallel(plane.affine, other.affine) for plane in few for other in many)
-    return [slow, fast] if 2 * repeats >= len(few) or (ratio > 1.5 and not are_one_stack) else [list(planes)]
+    are_two_states = 2 * repeats >= len(few) or (ratio > _MUCH_FASTER and not are_one_stack)
+    return [slow, fast] if are_two_states else [list(planes)]
 
 
 def keep_one_stack(found: Inventory) -> None:

@@ -67,6 +67,10 @@ def _of_stack(slices: Sequence[Plane]) -> Iterator[Notice]:
     stack = [plane for plane in slices if plane.cine]
     if len({plane.source for plane in stack}) > 1 and not is_one_stack(stack):
         sizes, counts = {plane.shape for plane in stack}, {plane.frame_count for plane in stack}
-        how = "are unevenly spaced, or differ in angle or pixel size"
-        how = "differ in size" if len(sizes) > 1 else "differ in their numbers of frames" if len(counts) > 1 else how
+        if len(sizes) > 1:
+            how = "differ in size"
+        elif len(counts) > 1:
+            how = "differ in their numbers of frames"
+        else:
+            how = "are unevenly spaced, or differ in angle or pixel size"
         yield Notice("note", "uneven_stack", f"the short-axis slices {how}, so they are written to several files")

@@ -43,7 +43,7 @@ def inspect(
     segmenter, failed = Segmenter(bundles), False
     for location in find_studies(studies):
         try:
-            study = select_planes(survey_study(location, choices, use_labels=use_labels), segmenter, choices)
+            study = select_planes(survey_study(location, choices, use_labels=use_labels), segmenter)
             study = check_user_labels(study, segmenter)
             _show(study)
             _show_paths(location, " ".join(item.source for item in study.left_out))
@@ -82,7 +82,7 @@ def _show_paths(location: "StudyLocation", text: str) -> None:
     """Where the files lie that ``text`` calls by their number. No other command shows this: paths may hold names."""
     from monai_cmr_moco.io.files import is_archive, list_files, walk
 
-    paths = {}
+    paths: dict[str, str] = {}
     if mentioned := set(re.findall(r"(?:zip )?file \d+", text)):
         with suppress(StudyError):
             archives = (path for path in walk(location.paths[0]) if is_archive(path.name) and path.is_file())

@@ -161,8 +161,8 @@ def _frames(file: StudyFile, attributes: Attributes, series: Series) -> tuple[Fr
     each = [attributes.with_groups(groups) for groups in per_frame] or [attributes] * pixel_data.frames
     if len(each) != pixel_data.frames:
         raise damaged(file)
-    first = 1 if per_frame or len(each) > 1 else None
-    return tuple(_frame(file, first and first + n, frame, series, pixel_data) for n, frame in enumerate(each))
+    is_numbered = bool(per_frame) or len(each) > 1
+    return tuple(_frame(file, n if is_numbered else None, own, series, pixel_data) for n, own in enumerate(each, 1))
 
 
 def _pixel_data(file: StudyFile, attributes: Attributes) -> PixelData:
@@ -192,7 +192,7 @@ def _pixel_data(file: StudyFile, attributes: Attributes) -> PixelData:
 
 
 def _frame(file: StudyFile, number: int | None, attributes: Attributes, series: Series, pixels: PixelData) -> Frame:
-    rate, offset = attributes.number("HeartRate"), number and attributes.number("ConcatenationFrameOffsetNumber")
+    rate, offset = attributes.number("HeartRate"), attributes.number("ConcatenationFrameOffsetNumber") or 0
     return Frame(
         file=file,
         frame_number=number,
@@ -207,7 +207,7 @@ def _frame(file: StudyFile, number: int | None, attributes: Attributes, series: 
             (pixels.columns, pixels.rows),
         ),
         thickness=attributes.number("SliceThickness"),
-        place=(attributes.number("InstanceNumber") or 0, number + int(offset or 0) if number else 0),
+        place=(attributes.number("InstanceNumber") or 0, number + int(offset) if number else 0),
         temporal_position=attributes.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
         trigger_ms=attributes.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
         echo_ms=attributes.number("EffectiveEchoTime", "EchoTime"),

@@ -20,20 +20,21 @@ def is_archive_name(name: str) -> bool:
 
 def paired(locations: Sequence[StudyLocation]) -> list[StudyLocation]:
     """The locations with each pair of archives as one, wherever they lie, and without those of other fields."""
-    matches = [_NAME.fullmatch(location.paths[0].name) for location in locations]
-    halves = defaultdict(set)
-    for location, match in zip(locations, matches, strict=True):
+    matches = [(location, _NAME.fullmatch(location.paths[0].name)) for location in locations]
+    places = defaultdict(set)  # Of each field of each visit.
+    for location, match in matches:
         if match and match["field"] in _OTHER_FIELD:
-            halves[match.group("eid", "visit", "copy", "field")].add(location.paths[0])
+            places[match.group("eid", "visit", "copy"), match["field"]].add(location.paths[0])
     studies = []
-    for location, match in zip(locations, matches, strict=True):
-        if not match or not halves:
+    for location, match in matches:
+        if not match or not places:
             studies.append(location)
         elif other := _OTHER_FIELD.get(match["field"]):
-            path, found = location.paths[0], halves.get((*match.group("eid", "visit", "copy"), other), set())
-            is_unique = len(found) == len(halves[match.group("eid", "visit", "copy", "field")]) == 1
-            pair = [path, *(found if is_unique else _partner_nearby(path, match, other))]
-            studies.append(StudyLocation(f"{match['eid']}_{match['visit']}", tuple(sorted(pair, key=lambda p: p.name))))
+            path, visit = location.paths[0], match.group("eid", "visit", "copy")
+            is_unique = len(places[visit, other]) == len(places[visit, match["field"]]) == 1
+            pair = [path, *(places[visit, other] if is_unique else _partner_nearby(path, match, other))]
+            pair.sort(key=lambda half: half.name)
+            studies.append(StudyLocation(f"{match['eid']}_{match['visit']}", tuple(pair)))
     return studies
 
 

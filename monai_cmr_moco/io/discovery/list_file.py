@@ -104,13 +104,12 @@ def _column_of_paths(path: Path, lines: list[str]) -> tuple[_Column, int]:
             options = (_Column(base, delimiter, position, cells) for base in (path.parent, Path.cwd()))
             counts.setdefault(cells, max(((sum(map(c.exists, cells)), c) for c in options), key=lambda pair: pair[0]))
     ranked = sorted(counts.values(), key=lambda pair: -pair[0])
-    for kind in _HEADINGS:
-        if headed := [(count, column) for count, column in ranked if column.heading(kind) is not None]:
-            ranked = headed
-            break
+    kind = next((kind for kind in _HEADINGS if any(column.heading(kind) is not None for _, column in ranked)), None)
+    ranked = [(count, column) for count, column in ranked if not kind or column.heading(kind) is not None]
     if not ranked or not ranked[0][0]:
         raise MocoError(f"{path} lists no study that exists; give one folder or zip file in each row.")
-    (count, best), heading = ranked[0], ranked[0][1].heading(kind)
+    count, best = ranked[0]
+    heading = best.heading(kind) if kind else None
     rivals = [other for n, other in ranked[1:] if 2 * n >= count and other.delimiter == best.delimiter]
     if rivals or (heading is None and best.is_row_number):
         raise MocoError(f"{path} does not tell which of its columns holds the studies; give that one the heading path.")

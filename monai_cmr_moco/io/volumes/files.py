@@ -29,25 +29,34 @@ class VolumeFile:
     stack: Volume | None = None
 
     @cached_property
-    def _opened(self) -> Volume:
+    def as_stored(self) -> Volume:
         return Volume.open(self.file).without_layers()
 
     @cached_property
     def volume(self) -> Volume:
         if self.stack is None:
-            return self._opened
+            return self.as_stored
         if self.name.subject and self.name.view == "sa":  # In some copies of ACDC, only the cine has a position.
-            return self._opened.placed_like(self.stack)
-        return self._opened.beside_stack(self.stack.affine, self.stack.shape[3])
+            return self.as_stored.placed_like(self.stack)
+        return self.as_stored.beside_stack(self.stack.affine, self.stack.shape[3])
+
+    @property
+    def source(self) -> str:
+        return self.file.name
 
     @property
     def is_cine(self) -> bool:
         return self.volume.shape[3] > 1
 
     @property
+    def phase(self) -> int:
+        """0 for a cine or for end-diastole, and more for a later phase."""
+        return 0 if self.is_cine else self.name.phase
+
+    @property
     def rank(self) -> tuple[bool, int, int]:
         """Of the files of one grid, the lowest is the cine, or else the earliest phase."""
-        return not self.is_cine, 0 if self.is_cine else self.name.phase, self.name.precedence
+        return not self.is_cine, self.phase, self.name.precedence
 
     def is_on_grid_of(self, other: "VolumeFile") -> bool:
         own, theirs = self.volume, other.volume
@@ -59,17 +68,17 @@ def volume_files(files: Sequence[StudyFile]) -> list[VolumeFile]:
     stems = {names.volume_stem(file.name) for file in files}
     volumes = [VolumeFile(file, VolumeName.of(file.name)) for file in files]
     for volume in volumes:
-        if f"{names.volume_stem(volume.file.name)}_0000" in stems:
+        if f"{names.volume_stem(volume.source)}_0000" in stems:
             volume.name = replace(volume.name, is_labels=True)
     return volumes
 
 
 def relate_to_stack(files: Sequence[VolumeFile]) -> None:
     """Tell each file of the short-axis cine, if there is one."""
-    for file in sorted(files, key=lambda file: (names.named_axis(file.file.name) != "short", file.name.is_labels)):
+    for file in sorted(files, key=lambda file: (names.named_axis(file.source) != "short", file.name.is_labels)):
         with suppress(StudyError):  # Whoever needs the file will say so.
-            stack = file._opened if file.name.view in ("sa", None) else None
-            if stack and stack.shape[3] > 1 and (stack.shape[2] > 1 or names.named_axis(file.file.name) == "short"):
+            stack = file.as_stored if file.name.view in ("sa", None) else None
+            if stack and stack.shape[3] > 1 and (stack.shape[2] > 1 or names.named_axis(file.source) == "short"):
                 for other in files:
                     other.stack = stack
                 return

@@ -7,16 +7,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.plane import Cine, Plane, matching_frame
 from monai_cmr_moco.io.names import END_SYSTOLE, VolumeName
 from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid, by_phase
 from monai_cmr_moco.io.volumes.volume import Volume
 
 _LEAST_CORRELATION: Final = 0.999  # Rescaling and rounding keep more. Neighbouring frames have less, if only by noise.
-_FEWEST_FOLDED: Final = 10  # Five slices of two phases.
-_USUAL_GAP_MM, _USUAL_LENGTH_MM = 4, 170  # A stack with at least this gap and at most this length is believed.
-_FOLD_CONTRAST: Final = 0.5  # How much less a slice differs from itself at another phase than from its neighbour.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +50,17 @@ class FrameFinder:
     """Which frames of the cines the label files of single phases show. An image of the same phase tells best."""
 
     def __init__(self, images: Sequence[VolumeFile], label_files: Sequence[VolumeFile]) -> None:
-        self._numbers = sorted({file.name.phase for file in label_files if not file.is_cine} - {END_SYSTOLE})
+        self._phases = sorted({file.phase for file in label_files if not file.is_cine} - {END_SYSTOLE})
         # For each later phase, its frame and the number of frames, by the cine's file.
-        self._shown: dict[int, dict[str, tuple[int, int]]] = {f.name.phase: {} for f in label_files if f.rank[1]}
+        self._shown: dict[int, dict[str, tuple[int, int]]] = {file.phase: {} for file in label_files if file.phase}
         for group in by_grid(images) if self._shown else ():
-            best = group[0]
-            count = best.volume.shape[3] if best.is_cine else len(by_phase(group))
-            for position, still in enumerate(by_phase(group)):
-                if still.name.phase in self._shown:
+            best, stills = group[0], by_phase(group)
+            count = best.volume.shape[3] if best.is_cine else len(stills)
+            for position, still in enumerate(stills):
+                if still.phase in self._shown:
                     frame = frame_like(still.volume, best.volume) if best.is_cine else position
-                    self._shown[still.name.phase] |= {} if frame is None else {best.file.name: (frame, count)}
+                    if frame is not None:
+                        self._shown[still.phase][best.source] = frame, count
 
     def of(self, files: Sequence[VolumeFile], plane: Plane) -> dict[int, VolumeFile]:
         """The best of the ranked ``files`` for each frame of the plane. A cine of labels stands for all."""
@@ -81,32 +78,9 @@ class FrameFinder:
         is_of_another_phase = own and (name.phase or name.is_end_diastole) and (own > 1 or name.phase)
         if is_of_another_phase or name.phase == END_SYSTOLE:
             return None
-        if len(self._numbers) == plane.frame_count:
-            return self._numbers.index(name.phase)
-        first = 1 if name.subject else self._numbers[0]  # ACDC counts from 1.
-        return plane.first_frame if not name.phase else name.phase - first if first <= 1 else None
-
-
-def check_not_folded(volume: Volume) -> None:
-    """Refuse a file whose third axis runs through both slices and frames: its header cannot say where they lie."""
-    count = volume.shape[2] * volume.shape[3]
-    gap = float(np.linalg.norm(volume.affine[:3, 2]))
-    if count < _FEWEST_FOLDED or volume.stored_shape[3] > 1 or _USUAL_GAP_MM <= gap <= _USUAL_LENGTH_MM / count:
-        return
-    images = np.moveaxis(volume.read(range(volume.shape[3]))[:, ::3, ::3], 3, 1).reshape(count, -1).astype(np.float32)
-    steps = np.abs(np.diff(images, axis=0)).mean(axis=1)
-    for period in (period for period in range(2, count // 2 + 1) if count % period == 0):
-        # Either every so many images are the same slice, or runs of so many are.
-        is_seam = np.arange(1, count) % period == 0
-        within, between = steps[~is_seam], steps[is_seam]
-        if period > 2 and np.abs(images[period:] - images[:-period]).mean() < _FOLD_CONTRAST * within.mean():
-            slices = period
-        elif count > 2 * period and np.quantile(within, 0.9) < _FOLD_CONTRAST * np.quantile(between, 0.3):
-            slices = count // period
-        else:
-            continue
-        raise StudyError(
-            f"{volume.file} has slices and frames on one axis, it seems {slices} slices of {count // slices} frames; "
-            "convert it again with time as its fourth axis, or give its DICOM files.",
-            "slices and frames on one axis",
-        )
+        if len(self._phases) == plane.frame_count:
+            return self._phases.index(name.phase)
+        if not name.phase:
+            return plane.first_frame
+        first = 1 if name.subject else self._phases[0]  # ACDC counts from 1.
+        return name.phase - first if first <= 1 else None

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Final
+
+import numpy as np
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
@@ -11,8 +14,12 @@ from monai_cmr_moco.core.plane import Acquisition, Plane, matching_frame
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.volumes import phases
 from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid, by_phase
-from monai_cmr_moco.io.volumes.volume import VolumeCine
+from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
 from monai_cmr_moco.selection.inventory import Inventory
+
+_FEWEST_FOLDED: Final = 10  # Five slices of two phases.
+_USUAL_GAP_MM, _USUAL_LENGTH_MM = 4, 170  # A stack with at least this gap and at most this length is believed.
+_FOLD_CONTRAST: Final = 0.5  # How much less a slice differs from itself at another phase than from its neighbour.
 
 
 def add_image_planes(found: Inventory, files: Sequence[VolumeFile]) -> None:
@@ -35,22 +42,22 @@ def frames_by_grid(found: Inventory, files: Sequence[VolumeFile]) -> Iterator[li
     """For each set of planes, the file of its cine, or the files of its phases in time order. Repeated slices stay."""
     groups = by_grid(files)
     longest = max((max(group[0].volume.shape[3], len(by_phase(group))) for group in groups), default=0)
-    has_diastole = any(group[0].rank[1] < names.END_SYSTOLE for group in groups)
+    has_diastole = any(group[0].phase < names.END_SYSTOLE for group in groups)
     for group in groups:
         best, used = group[0], by_phase(group)
         if best.is_cine or (len(used) == 2 and longest > 2):  # Two phases cannot be matched with a whole heartbeat.
             used = [best]
-        if has_diastole and best.rank[1] == names.END_SYSTOLE:
+        if has_diastole and best.phase == names.END_SYSTOLE:
+            reason = "end-systole only, while the other planes show end-diastole"
             for file in group:
-                reason = "end-systole only, while the other planes show end-diastole"
-                found.leave_out(file.file.name, reason, notable=True)
+                found.leave_out(file.source, reason, notable=True)
             continue
         rivals = [file for file in group[1:] if file.rank == best.rank]
         if rivals and best.name.view and rivals[0].name.view:
             message = f"{best.file} and {rivals[0].file} are the same view; use --leave-out, or give each study alone."
             raise StudyError(message, "ambiguous files")
         for file in (file for file in group if file not in used + rivals):
-            found.leave_out(file.file.name, f"the same planes as {best.file}, which is used")
+            found.leave_out(file.source, f"the same planes as {best.file}, which is used")
         yield from (used, *([file] for file in rivals))
 
 
@@ -76,10 +83,10 @@ def _first_frames(found: Inventory, used: Sequence[VolumeFile], stills: Sequence
 
 def planes_of(found: Inventory, file: VolumeFile) -> list[Plane]:
     """The planes of a file's slices, still without pixels, to follow those ``found``."""
-    volume, name, source = file.volume, file.name, file.file.name
+    volume, name, source = file.volume, file.name, file.source
     count = volume.shape[2]
     limits.check_limit(source, count, limits.MAX_FRAMES, "slices")
-    phases.check_not_folded(volume)
+    _check_not_folded(volume)
     limits.check_limit(source, len(found.planes) + count, limits.MAX_PLANES, "planes in one study")
     acquisition = Acquisition(
         series=source,
@@ -103,3 +110,28 @@ def planes_of(found: Inventory, file: VolumeFile) -> list[Plane]:
         )
         for index in range(count)
     ]
+
+
+def _check_not_folded(volume: Volume) -> None:
+    """Refuse a file whose third axis runs through both slices and frames: its header cannot say where they lie."""
+    count = volume.shape[2] * volume.shape[3]
+    gap = float(np.linalg.norm(volume.affine[:3, 2]))
+    if count < _FEWEST_FOLDED or volume.stored_shape[3] > 1 or _USUAL_GAP_MM <= gap <= _USUAL_LENGTH_MM / count:
+        return
+    images = np.moveaxis(volume.read(range(volume.shape[3]))[:, ::3, ::3], 3, 1).reshape(count, -1).astype(np.float32)
+    steps = np.abs(np.diff(images, axis=0)).mean(axis=1)
+    for period in (period for period in range(2, count // 2 + 1) if count % period == 0):
+        # Either every so many images are the same slice, or runs of so many are.
+        is_seam = np.arange(1, count) % period == 0
+        within, between = steps[~is_seam], steps[is_seam]
+        if period > 2 and np.abs(images[period:] - images[:-period]).mean() < _FOLD_CONTRAST * within.mean():
+            slices = period
+        elif count > 2 * period and np.quantile(within, 0.9) < _FOLD_CONTRAST * np.quantile(between, 0.3):
+            slices = count // period
+        else:
+            continue
+        raise StudyError(
+            f"{volume.file} has slices and frames on one axis, it seems {slices} slices of {count // slices} frames; "
+            "convert it again with time as its fourth axis, or give its DICOM files.",
+            "slices and frames on one axis",
+        )

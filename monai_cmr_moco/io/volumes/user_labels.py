@@ -31,7 +31,7 @@ class _LabelFiles:
         # Only a stack tells that the slices beyond it are blank.
         if cine is None or not (cine.is_in_file or file.volume.shape[2] > 1):
             return None
-        alike = (other for other in self.right if other.rank[:2] == file.rank[:2])
+        alike = (other for other in self.right if (other.is_cine, other.phase) == (file.is_cine, file.phase))
         rights = filter(None, (labels_on(plane, other.volume, (1,)) for other in alike))
         right = next((other for other in rights if other.is_in_file and other.frame_count == cine.frame_count), None)
         return replace(cine, right=right)
@@ -41,7 +41,7 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
     """Give each plane the best of the label files that lie on it. Those of a view without images add its planes."""
     right = [file for file in files if file.name.is_right_ventricle]
     known = _LabelFiles(_ventricles(found, [file for file in files if file not in right], choices), right)
-    ranked = sorted(known.values, key=_preference)
+    ranked = sorted(known.values, key=lambda file: (file.phase, file.name.precedence, not file.is_cine))
     placed: set[VolumeFile] = set()
     used: set[VolumeFile] = set()
     frames = phases.FrameFinder(images, ranked)
@@ -59,8 +59,8 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
             what = "end-systole" if file.name.phase == END_SYSTOLE else "one phase"
             message = f"{file.file} labels {what}, but no image of that phase tells which frame it is; add that image."
             raise StudyError(message, "mismatched phases")
-        reason = "labels of a phase that no image shows" if file.rank[1] else "another file labels the same planes"
-        found.leave_out(file.file.name, reason, notable=bool(file.rank[1]))
+        reason = "labels of a phase that no image shows" if file.phase else "another file labels the same planes"
+        found.leave_out(file.source, reason, notable=bool(file.phase))
 
     # 3D Slicer saves an empty segmentation as one voxel.
     apart = [file for file in known.values if file not in placed and file.volume.shape[:3] != (1, 1, 1)]
@@ -69,11 +69,6 @@ def add_labels(found: Inventory, files: Sequence[VolumeFile], images: Sequence[V
     for stills in frames_by_grid(found, apart):
         for plane in planes_of(found, stills[0]):
             found.planes.append(replace(plane, labels=phases.joined([known.on(plane, file) for file in stills])))
-
-
-def _preference(file: VolumeFile) -> tuple[int, int, bool]:
-    is_still, phase, precedence = file.rank
-    return phase, precedence, is_still
 
 
 def _as_cine(by_frame: dict[int, LabelCine], plane: Plane) -> Cine:
@@ -111,7 +106,7 @@ def _ventricles(found: Inventory, files: Sequence[VolumeFile], choices: Choices)
     unclear = {}
     only_atria = all(file.name.is_atria for file in files)
     for file in files:
-        is_told = only_atria or not file.name.is_atria or choices.keeps(file.file.name)
+        is_told = only_atria or not file.name.is_atria or choices.keeps(file.source)
         try:
             shown[file] = (choices.label_values if is_told else None) or labels.ventricle_values(file.volume)
         except StudyError as error:
@@ -124,7 +119,7 @@ def _ventricles(found: Inventory, files: Sequence[VolumeFile], choices: Choices)
         if neighbours := [values for other, values in clear.items() if _are_of_one_stack(file, other)]:
             shown[file] = mode(neighbours)
         elif clear and (file.name.is_atria or any(map(file.is_on_grid_of, clear))):
-            found.leave_out(file.file.name, "labels of the atria or another structure, not of the left ventricle")
+            found.leave_out(file.source, "labels of the atria or another structure, not of the left ventricle")
         else:
             raise refusal
     usual = (BLOOD_POOL, MYOCARDIUM)
