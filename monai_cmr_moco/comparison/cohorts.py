@@ -35,7 +35,7 @@ def write_moved_studies(
             # By name, so that a study's motion does not depend on which others are there.
             rng = np.random.default_rng([seed, crc32(location.name.encode(errors="replace"))])
             try:
-                study = select_planes(_read_with_any_labels(location, choices), segmenter, choices)
+                study = select_planes(_read_with_any_labels(location, choices), segmenter)
                 moved, shifts = add_motion(study, breathing, rng)
                 if (earlier := read_truth(location, study)) is not None:
                     shifts += earlier
