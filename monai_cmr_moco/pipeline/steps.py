@@ -1,27 +1,21 @@
 """One study, from its files to its result, which ``outputs`` then writes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
-from typing import Final
 
 from monai_cmr_moco.alignment import align
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.core.labels import BLOOD_POOL
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.io import read_study
 from monai_cmr_moco.pipeline.assessment import assess
 from monai_cmr_moco.pipeline.batches import Executor, segment, segment_and_align
+from monai_cmr_moco.pipeline.diastole import reason_to_align_at
 from monai_cmr_moco.pipeline.edits import NO_EDITS, Edits
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.selection import known_labels, read_sections
 from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
-
-# With this share of its end-diastolic cavity, the ventricle still reaches all the slices, and aligns as well.
-_NEARLY_FULL: Final = 0.85
 
 
 def find_shifts(location: StudyLocation, settings: Settings, executor: Executor | None = None) -> Result:
@@ -60,26 +54,19 @@ def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> tuple[
 
 def _align_again(result: Result, settings: Settings, edits: Edits) -> Result:
     """Find the shifts anew if the user has edited labels, or if the cine turns out not to start at end-diastole."""
-    study, count = result.study, result.study.frame_count
-    start = study.planes[0].first_frame  # from which ``frames`` count
+    study, cines, count = result.study, result.cines or (), result.study.frame_count
+    first = study.planes[0].first_frame  # from which ``frames`` count
     if edits:
-        edited = {(frame - start) % count for frame in edits.frames(study)}
+        edited = {(frame - first) % count for frame in edits.frames(study)}
         frames = tuple(sorted(edited)) if edited.isdisjoint(result.frames) else result.frames
         notice = Notice("note", "edited_labels", "the shifts and measures come from your edited labels")
-    elif settings.frames is None and _cavity(result.sections) < _NEARLY_FULL * _cavity(result.diastolic_sections):
-        frames = ((result.end_diastole - start) % count,)
-        reason = f"end-diastole is frame {result.end_diastole}, so the planes were aligned on that"
-        notice = Notice("note", "aligned_at_diastole", reason)
+    elif settings.frames is None and (reason := reason_to_align_at(result.end_diastole, first, cines, count)):
+        frames, notice = ((result.end_diastole - first) % count,), reason
     else:
         return result
-    cines = zip(study.planes, result.cines or (), strict=True)
-    sections = [cine.at(study.frames_of(plane, frames)) for plane, cine in cines]
+    sections = [cine.at(study.frames_of(plane, frames)) for plane, cine in zip(study.planes, cines, strict=True)]
     correction = align(sections, settings.method, in_plane_only=settings.in_plane_only)
     return replace(result, frames=frames, sections=sections, correction=correction).with_notices(notice)
-
-
-def _cavity(sections: Sequence[Section]) -> int:
-    return sum(int((section.labels == BLOOD_POOL).sum()) for section in sections if section.view == "sa")
 
 
 def _fit_ventricle(result: Result, drawn: set[int]) -> Result:

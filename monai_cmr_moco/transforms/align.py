@@ -10,14 +10,17 @@ from torch import Tensor
 
 from monai_cmr_moco.alignment import align
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.options import Method
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import View
+from monai_cmr_moco.pipeline.diastole import reason_to_align_at
 from monai_cmr_moco.transforms import metadata
 from monai_cmr_moco.transforms.channels import Frames, LabelValues, is_one_hot
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, study_slices, usual_frame_count
 from monai_cmr_moco.transforms.shifts import Shifts, shifts_table
+from monai_cmr_moco.ventricle import end_diastole
 
 
 class _Align(Transform):
@@ -44,16 +47,28 @@ class _Align(Transform):
         """The shifts of named labels."""
         study = study_slices(labels, views)
         rows, count = rows_of(study), usual_frame_count(study)
-        planes = {slices: self._planes(slices, view, count) for slices, view in study.items()}
+        frames, notices = self._frames(study, count)
+        planes = {slices: self._planes(slices, view, frames, count) for slices, view in study.items()}
         sections = [planes[row.slices][row.index] for row in rows]
         if len({(len(section.labels), section.labels.device) for section in sections}) > 1:
             raise MocoError("The labels differ in their number of frames or their device; make them agree.")
         keys = [(row.view, row.number) for row in rows]
         loaded = [notice for slices in study for notice in metadata.unpack_notices(slices.source, keys)]
-        return shifts_table(rows, align(sections, self.method, in_plane_only=self.in_plane_only), loaded)
+        return shifts_table(rows, align(sections, self.method, in_plane_only=self.in_plane_only), [*loaded, *notices])
 
-    def _planes(self, slices: Slices, view: View, frame_count: int) -> list[Section]:
-        pixels = slices.pixels if is_one_hot(slices.pixels) else slices.frames(self.frames, frame_count)
+    def _frames(self, study: Mapping[Slices, View], count: int) -> tuple[Frames, list[Notice]]:
+        """Labels of a whole heartbeat show where end-diastole is, as they do for the command."""
+        stack = min(study, key=lambda slices: study[slices] != "sa")
+        is_chosen = self.frames is not None or stack.source.meta.get(metadata.CHOSEN_FRAMES)
+        if is_chosen or any(len(slices.source) == 1 or is_one_hot(slices.pixels) for slices in study):
+            return self.frames, []
+        cines = [plane for slices, view in study.items() for plane in self._planes(slices, view, "all", count)]
+        first, diastole = int(stack.source.meta.get(metadata.FIRST_FRAME, 0)), end_diastole(cines, count)
+        notice = reason_to_align_at(diastole, first, cines, count)
+        return ([(diastole - first) % count], [notice]) if notice else (None, [])
+
+    def _planes(self, slices: Slices, view: View, frames: Frames, frame_count: int) -> list[Section]:
+        pixels = slices.pixels if is_one_hot(slices.pixels) else slices.frames(frames, frame_count)
         labels, affines = self.values.translate(pixels, slices.name), slices.affines.clone()
         if packed := metadata.unpack(slices.source.meta.get(metadata.BEFORE_RESAMPLING), labels):
             labels = packed[0].to(labels.device)
@@ -69,7 +84,8 @@ class MultiplanarAlign(_Align):
 
     Args:
         views: Each tensor's view, where its metadata or file name does not say it.
-        frames: The channels to use, or ``"all"``. By default the frames chosen upstream, or else the first.
+        frames: The channels to use, or ``"all"``. By default the frames chosen upstream, or else the first; or
+            end-diastole, if the labels show that the cine starts elsewhere.
         blood_pool: The class of the LV blood pool, for labels that are not just 0, 1 and 2 in our convention.
         myocardium: The class of the LV myocardium, likewise.
         in_plane_only: Move no plane along its normal, which this method never does.

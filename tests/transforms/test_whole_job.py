@@ -10,6 +10,7 @@ from monai import bundle
 from monai.transforms import Compose, LoadImage, Orientationd, SaveImaged
 
 from monai_cmr_moco import MocoError, correct
+from monai_cmr_moco.io.writers import read_shifts
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import shipped_bundles
 from monai_cmr_moco.simulation import simulate_study
@@ -164,3 +165,16 @@ def test_the_networks_complete_the_users_labels_of_some_slices(folder, tmp_path)
     nib.save(users, tmp_path / "lv_sa_04.nii.gz")
     labels = SegmentLVd()(LoadStudy(use_labels=True)(tmp_path))["lv_sa"]
     np.testing.assert_array_equal(labels[0, :, :, 4], users.get_fdata()[:, :, 0, 0])
+
+
+def test_labels_of_a_beat_that_starts_in_systole_are_aligned_as_by_the_command(tmp_path):
+    study = simulate_study(5, labels_only=True, frames=6).write(tmp_path / "patient")
+    for path in study.glob("lv_*"):
+        image = nib.load(path)
+        nib.save(nib.Nifti1Image(np.roll(image.dataobj, -2, 3), image.affine, image.header), path)
+    [row] = correct(study, tmp_path / "out", outputs="labels")
+    shifts = JointAlignd()(LoadStudyd()({"study": study}))["shifts"]
+    assert [notice["code"] for notice in shifts["notices"]] == row["notices"].split() == ["aligned_at_diastole"]
+    assert np.allclose(
+        shifts["shift"], [row.shift for row in read_shifts(tmp_path / "out/patient/shifts.csv")], atol=1e-3
+    )
