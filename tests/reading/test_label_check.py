@@ -12,6 +12,7 @@ from monai_cmr_moco.io.writers import write_user_labels
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import check_user_labels
 from monai_cmr_moco.simulation import simulate_study
+from monai_cmr_moco.transforms import LoadStudyd
 from tests.reading.results import aligned, read
 
 
@@ -31,15 +32,20 @@ def doubted(study):
     return [notice.planes for notice in notices if notice.code == "labels_off_image" and notice.needs_review]
 
 
-def test_corrected_labels_that_lost_their_mark_are_refused_beside_raw_images(tmp_path):
+def test_corrected_labels_that_lost_their_mark_are_refused_beside_raw_images(cmr_moco, tmp_path):
     raw = simulate_study(seed=1, motion_mm=5, slices=6, shape=(96, 88)).write(tmp_path / "raw", labels=True)
     result = aligned(raw, use_labels=True)
     assert doubted(result.study) == []
     write_user_labels(result, tmp_path / "out")
     corrected = nib.load(tmp_path / "out" / "lv_sa.nii.gz")
     nib.save(nib.Nifti1Image(np.asarray(corrected.dataobj), corrected.affine), raw / "lv_sa.nii.gz")
-    with pytest.raises(StudyError, match=r"mm beside the ventricle in sa\.nii\.gz, as when corrected labels"):
-        check_user_labels(read(raw, use_labels=True), Segmenter())
+    cause = "mm beside the ventricle in sa.nii.gz, as when corrected labels"
+    finished = cmr_moco("correct", raw, "-o", tmp_path / "again", "--use-labels", "--workers", 0)
+    assert finished.code == 1
+    assert cause in " ".join(finished.text.split())
+    assert cause in cmr_moco("inspect", raw, "--use-labels").text
+    with pytest.raises(StudyError, match=cause):
+        LoadStudyd(use_labels=True)({"study": raw})
 
 
 def test_a_stack_that_is_one_pixel_off_needs_a_review(stack):
@@ -73,3 +79,10 @@ def test_slices_drawn_in_another_style_raise_no_doubt(stack):
 
 def test_labels_in_reverse_order_need_a_review(stack):
     assert len(doubted(redrawn(stack, lambda index, _: stack.planes[-1 - index].labels.read([0, 1])))) == 1
+
+
+@pytest.mark.parametrize("stem", ["acdc025_ED", "acdc030_ES", "acdc090_ED", "acdc095_ES"])
+def test_the_experts_labels_that_differ_most_from_the_networks_raise_no_doubt(data, stem, tmp_path):
+    for name, suffix in {"sa": "", "lv_sa": "_label"}.items():
+        (tmp_path / f"{name}.nii.gz").symlink_to(data / "validation" / "sa" / f"{stem}{suffix}.nii.gz")
+    assert doubted(read(tmp_path, use_labels=True)) == []
