@@ -39,8 +39,8 @@ class BreathingModel:
     )  # fmt: skip
     correlation_within_hold: float = 0.997
     odd_breath: float = 6.0  # a shift beyond this squared distance under the prior says little about the others
-    inflation: float = 0.4  # the prior is learnt from a dozen planes, so what rests on it counts this much again
-    drift_mm: float = 100.0  # breath-holds grow shallower: over this length of stack, by their own spread
+    inflation: float = 0.6  # the prior is learnt from a dozen planes, so what rests on it counts this much again
+    drift_mm: float = 110.0  # breath-holds grow shallower: over this length of stack, by their own spread
     unseen_mm: float = 1.5  # the spread of what a stack hides when it looks still
 
 
