@@ -12,6 +12,7 @@ from torch import Tensor
 
 from monai_cmr_moco.alignment.algebra import masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import Crossings
 
 
@@ -27,7 +28,7 @@ class OffAxisSearch:
     reach_mm: float = 18.0  # further off, a view misses the cavity
     steps: int = 19
     width_bias_mm: float = 0.55  # by which a whole view's border is drawn wider or narrower than the slices'
-    level_weight: float = 4.0  # how many chords' worth of evidence the study's level of noise counts for
+    level_weight: float = 10.0  # how many chords' worth of evidence the study's level of noise counts for
     narrow_mm: float = 12.0  # a chord counts for half at this half-length, since the apex is ill-defined
     fault_mm: float = 4.0  # no one slice counts for more
 
@@ -36,22 +37,25 @@ SEARCH: Final = OffAxisSearch()
 
 
 def search_off_axis(
-    batch: PlaneBatch, crossings: Crossings, centroids: Tensor, shifts: Tensor, level: Tensor
+    batch: PlaneBatch, contours: Contours, crossings: Crossings, shifts: Tensor, level: Tensor
 ) -> tuple[Tensor, Tensor]:
     """How much further (S, P) each plane should move along its normal, and the variance (S, P) that remains there.
 
     Args:
         batch: The planes.
+        contours: Their points.
         crossings: Once the planes have moved by ``shifts``.
-        centroids: (S, frames, P, 3), of the contours.
         shifts: (S, P, 3).
         level: (S, frames, 1, 1, 1), of the borders' noise.
     """
     scale = batch.scale.view(-1, 1, 1)
     moves = torch.linspace(-SEARCH.reach_mm, SEARCH.reach_mm, SEARCH.steps, dtype=scale.dtype, device=scale.device)
+    # Points on evenly spread rays have their mean half way from where the rays start to the border's own centre.
+    centres = (contours.centroids + shifts[:, None])[..., None, :] + 2 * contours.spokes.mean(-2)
     positions = (batch.normals * (batch.origins + shifts)).sum(-1)[:, None, :, None]
-    off_centre = (positions - batch.normals[:, None] @ (centroids + shifts[:, None]).mT) / scale[..., None]
-    off_axis = masked_mean(off_centre.mean(1).mT, batch.short_axis & batch.has_cavity).mT
+    off_centre = (positions - batch.normals[:, None] @ centres.flatten(2, 3).mT) / scale[..., None]
+    off_centre = off_centre.unflatten(-1, (-1, 2))
+    off_axis = masked_mean(off_centre.mean((1, 4)).mT, batch.short_axis & batch.has_cavity).mT
 
     evidence = _width_evidence(batch, crossings, off_centre, moves, level)
     posterior = evidence - evidence[..., SEARCH.steps // 2, None] + _log_prior(batch, shifts, off_axis, moves)
@@ -65,7 +69,7 @@ def search_off_axis(
 def _width_evidence(
     batch: PlaneBatch, crossings: Crossings, off_centre: Tensor, moves: Tensor, level: Tensor
 ) -> Tensor:
-    """The log-likelihood (S, P, M) of the ``moves`` of views that cut the slices ``off_centre`` (S, frames, P, P)."""
+    """The log-likelihood (S, P, M) of the ``moves`` of views that cut slices ``off_centre`` (S, frames, P, P, 2)."""
     # The axes are the study, the frame, the view, the slice, the border and the move.
     scale = batch.scale.view(-1, 1, 1, 1, 1)
     pairs = batch.long_axis[:, None, :, None, None] & batch.short_axis[:, None, None, :, None]
@@ -74,7 +78,7 @@ def _width_evidence(
     weights = weights * chords.square() / (chords.square() + SEARCH.narrow_mm**2)
 
     # Each slice is taken for a circle. Where the view would miss it, its chord goes on below zero.
-    squares = chords.transpose(2, 3).square() - moves * (2 * off_centre[..., None, None] + moves)
+    squares = chords.transpose(2, 3).square() - moves * (2 * off_centre[..., None] + moves)
     misses = (squares.abs().sqrt().copysign(squares) - chords).clamp(-SEARCH.fault_mm, SEARCH.fault_mm)
     weighted = weights * misses
     of_bias = weighted.sum(3).square() / (weights.sum(3) + SEARCH.width_bias_mm**-2)

@@ -50,7 +50,7 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     noise = LabelNoise(batch, contours)
     crossings = find_crossings(batch, contours, estimate.shifts)
     level = noise_level(batch, crossings)
-    moves, off_axis_variances = search_off_axis(batch, crossings, contours.centroids, estimate.shifts, level)
+    moves, off_axis_variances = search_off_axis(batch, contours, crossings, estimate.shifts, level)
     estimate.move_along_normals(moves)
     estimate.step(noise, level, PASSES.fine_nodes[0], all_schedules=True)
     estimate.follow_surface(stiff=True)
