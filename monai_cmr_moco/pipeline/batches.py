@@ -64,7 +64,7 @@ def segment_and_align(batch: Sequence[Work], segmenter: Segmenter) -> list[Resul
     selected = []
     for work, labelled in zip(batch, _segmented(batch, segmenter), strict=True):
         try:
-            study, sections = select(work.study, labelled, settings.choices)
+            study, sections = select(work.study, labelled)
             studies[work] = check_user_labels(study, segmenter)
             selected.append(sections)
         except StudyError as error:

@@ -77,7 +77,7 @@ class LoadStudy(Transform):
         if _must_segment(study):
             sections, known = read_sections(study, self.frames or [0]), known_labels(study, self.frames or [0])
             labelled = zip(sections, segmenter.segment(sections, known), strict=True)
-            study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled], self.choices)
+            study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled])
             found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
         return dict(self._tensors(check_user_labels(study, segmenter), found, segmenter))
 
