@@ -20,6 +20,8 @@ class CoverageLimits:
     oblique_mm: float = 5.0  # and this much more, since the valves lie obliquely
     last_slice: float = 0.8  # of the widest slice's radius: a wider apical slice is far from the apex
     length: float = 1.6  # in radii of the widest slice: the shortest of 80 whole ACDC stacks has 1.68
+    doubtful_length: float = 1.9  # a stack this short is doubtful if it also tapers from its first slice on
+    doubtful_taper: float = 0.96  # the radius half a radius below that slice, over its own
 
 
 COVERAGE: Final = CoverageLimits()
@@ -45,3 +47,14 @@ def spans_ventricle(borders: Borders) -> bool:
     tapers = radii[levels.argmin()] <= COVERAGE.last_slice * radii.max()
     passes_base = borders.levels[borders.short_axis].max() > levels.max()
     return bool(tapers and (passes_base or np.ptp(levels) + borders.gap >= COVERAGE.length * radii.max()))
+
+
+def may_miss_base(borders: Borders) -> bool:
+    """Whether a stack alone is short and tapers from its very first slice. A whole one starts as a cylinder."""
+    order = np.flatnonzero(borders.short_axis)[np.argsort(borders.levels[borders.short_axis])]
+    if borders.has_views or not borders.shown[0, order[-1]].any():
+        return False
+    order = order[borders.shown[0, order].any(axis=-1)]
+    levels, radii = borders.levels[order], borders.radii[0, order].max(axis=-1)
+    tapers = np.interp(levels[-1] - radii.max() / 2, levels, radii) < COVERAGE.doubtful_taper * radii[-1]
+    return bool(tapers and np.ptp(levels) + borders.gap < COVERAGE.doubtful_length * radii.max())

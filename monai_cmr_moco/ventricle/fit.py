@@ -16,7 +16,7 @@ from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.ventricle import SEGMENT_NAMES, Ventricle
 from monai_cmr_moco.ventricle import mesh, notices
 from monai_cmr_moco.ventricle.borders import Borders
-from monai_cmr_moco.ventricle.coverage import spans_ventricle
+from monai_cmr_moco.ventricle.coverage import may_miss_base, spans_ventricle
 from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML, Curves, segment_means
 from monai_cmr_moco.ventricle.phases import extreme_frames, label_areas, on_common_frames
 from monai_cmr_moco.ventricle.septum import has_orientation, septum_by_planes
@@ -75,12 +75,13 @@ def fit_ventricle(
 
     volumes = mesh.volume_ml(vertices)
     diastole, systole = extreme_frames(volumes[:, ENDOCARDIUM], drawn)
-    is_whole = spans_ventricle(borders.at(np.flatnonzero(beat.labelled) == diastole))
+    diastolic = borders.at(np.flatnonzero(beat.labelled) == diastole)
+    is_whole = spans_ventricle(diastolic)
     levels = borders.levels - (0 if shifts is None else shifts.numpy(force=True) @ borders.axes[2])
     pool, muscle = (
         slice_sums_ml(label_areas(stack, value), levels[borders.short_axis]) for value in (BLOOD_POOL, MYOCARDIUM)
     )
-    right = _right_volumes(stack, levels[borders.short_axis], borders, valve, beat)
+    right = _right_volumes(stack, levels[borders.short_axis], borders, valve, beat, diastole)
     curves = Curves(
         lv_ml=volumes[:, ENDOCARDIUM],
         mass_g=np.diff(volumes)[:, 0] * MYOCARDIUM_G_PER_ML,
@@ -115,18 +116,22 @@ def fit_ventricle(
         measures=measures,
         notices=(
             *notices.doubts(volumes[:, ENDOCARDIUM], measures, walls, beat, drawn),
-            *notices.omissions(borders, measures, beat, is_whole),
+            *notices.omissions(borders, volumes[:, ENDOCARDIUM], measures, beat),
+            *notices.of_stack(is_whole, may_miss_base(diastolic)),
             *notices.of_septum(seen_septum is not None, oriented),
         ),
     )
 
 
-def _right_volumes(stack: Sequence[Section], levels: Floats, borders: Borders, valve: Valve, beat: Beat) -> Floats:
+def _right_volumes(
+    stack: Sequence[Section], levels: Floats, borders: Borders, valve: Valve, beat: Beat, diastole: int
+) -> Floats:
     """(frames,): the right ventricle's sums of slices, with a base that moves as the left ventricle's is seen to."""
     areas = label_areas(stack, RIGHT_VENTRICLE)[beat.labelled]
     volumes = slice_sums_ml(areas, levels)
     if borders.shows_valves and np.isfinite(volumes).all():
-        volumes = beat.smooth(volumes + basal_change_ml(areas, levels, borders.gap, valve.heights))
+        change = basal_change_ml(areas, levels, borders.gap, valve.heights, int(beat.labelled[:diastole].sum()))
+        volumes = beat.smooth(volumes + change)
     return beat.spread(volumes)
 
 

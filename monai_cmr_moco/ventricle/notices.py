@@ -10,6 +10,7 @@ from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.ventricle.borders import Borders
+from monai_cmr_moco.ventricle.phases import stops_in_systole
 from monai_cmr_moco.ventricle.smoothing import Beat
 from monai_cmr_moco.ventricle.walls import Walls
 
@@ -46,6 +47,11 @@ def doubts(
     if 0.5 < beat.labelled.mean() < 1:
         yield Notice("review", "lost_frames", f"no ventricle was found in frame {beat.labelled.argmin()}")
 
+    if stops_in_systole(volumes):
+        yield Notice(
+            "review", "partial_heartbeat", "the cine stops before end-systole, so there is no ejection fraction"
+        )
+
     if (variation := measures.get("mass_sd_percent", 0)) > LIMITS.mass_sd_percent:
         yield Notice("review", "mass_varies", f"the myocardial mass varies by {variation:.0f}% over the heartbeat")
 
@@ -56,26 +62,34 @@ def doubts(
         yield Notice("review", "poor_surface_fit", reason)
 
 
-def omissions(borders: Borders, measures: Mapping[str, float], beat: Beat, is_whole: bool) -> Iterator[Notice]:
+def omissions(borders: Borders, volumes: Floats, measures: Mapping[str, float], beat: Beat) -> Iterator[Notice]:
     """A note for each kind of measure that cannot be known."""
     labelled, frame_count = beat.labelled.sum(), len(beat.labelled)
+    if "edv_ml" in measures and "rv_edv_ml" not in measures:
+        yield Notice("note", "no_right_ventricle", "no right ventricle is labelled, so it has no measures")
+    if labelled == 1:
+        yield Notice("note", "one_frame", "the one frame is taken as end-diastole, and gives no ejection fraction")
+    elif "es_frame" not in measures and not stops_in_systole(volumes):
+        yield Notice("note", "no_contraction", "the frames all show one phase, so there is no ejection fraction")
+    elif "es_frame" in measures and not borders.shows_valves:
+        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view")
+    if labelled <= frame_count / 2:
+        reason = f"only {labelled} of {frame_count} frames have labels, and so measures"
+        yield Notice("note", "unlabelled_frames", reason)
+    if not borders.shown[..., EPICARDIUM].any():
+        yield Notice("note", "no_myocardium", "no myocardium is labelled, so there is no mass or wall thickness")
+
+
+def of_stack(is_whole: bool, may_miss_base: bool) -> Iterator[Notice]:
+    """A note if the stack does not cover the ventricle, or may not."""
     if not is_whole:
         yield Notice(
             "note", "partial_stack", "the stack covers only part of the ventricle, so it has no volume or mass"
         )
-    elif "rv_edv_ml" not in measures:
-        yield Notice("note", "no_right_ventricle", "no right ventricle is labelled, so it has no measures")
-    if labelled == 1:
-        yield Notice("note", "one_frame", "the one frame is taken as end-diastole, and gives no ejection fraction")
-    elif "es_frame" not in measures:
-        yield Notice("note", "no_contraction", "the frames all show one phase, so there is no ejection fraction")
-    elif not borders.shows_valves:
-        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view")
-    if labelled <= frame_count / 2:
-        reason = f"only {labelled} of {frame_count} frames show the ventricle, and the others have no measures"
-        yield Notice("note", "unlabelled_frames", reason)
-    if not borders.shown[..., EPICARDIUM].any():
-        yield Notice("note", "no_myocardium", "no myocardium is labelled, so there is no mass or wall thickness")
+    elif may_miss_base:
+        yield Notice(
+            "note", "base_doubtful", "the stack may start below the base, which would make its volumes too small"
+        )
 
 
 def of_septum(is_seen: bool, has_orientation: bool) -> Iterator[Notice]:

@@ -19,8 +19,9 @@ from monai_cmr_moco.core.section import Section
 class PhaseRules:
     """How frames are matched and chosen."""
 
-    largest_offset: float = 0.05  # of a beat: a plane's frame stands for no phase further from it
+    largest_offset: float = 0.05  # of a beat: a plane with far fewer frames shows no phase further from them
     noise: float = 0.02  # of the largest volume: a frame that differs from it by less shows the same phase
+    seam: float = 0.75  # of the stroke volume: no ventricle fills by as much between two frames
     drawn_reach: float = 1 / 6  # of a beat: a frame that the user labelled this near an extreme is their choice of it
 
 
@@ -37,7 +38,7 @@ def end_diastole(sections: Sequence[Section], frame_count: int | None = None, dr
 
 
 def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, int | None]:
-    """End-diastole and end-systole of a curve with NaN for its unknown frames. A flat one has no end-systole."""
+    """End-diastole and end-systole of a curve with NaN for its unknown frames. A flat or cut one has no end-systole."""
     count, known = len(volumes), np.flatnonzero(np.isfinite(volumes))
 
     def drawn_near(frame: int, candidates: Sequence[int]) -> list[int]:
@@ -52,8 +53,17 @@ def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, i
         largest = max(drawn_near(largest, known.tolist()) or [largest], key=volumes.item)
     if not (others := np.flatnonzero(volumes < (1 - PHASES.noise) * volumes[largest]).tolist()):
         return largest, None
+    if stops_in_systole(volumes):
+        return largest, None
     smallest = min(others, key=volumes.item)
     return largest, min(drawn_near(smallest, others) or [smallest], key=volumes.item)
+
+
+def stops_in_systole(volumes: Floats) -> bool:
+    """Whether a cine ends while its volume falls, far below its first, so that it cannot be a whole heartbeat."""
+    if len(volumes) < 3 or not volumes[-1] < (1 - PHASES.noise) * volumes[:-1].min():
+        return False
+    return bool(volumes[0] - volumes[-1] > PHASES.seam * np.ptp(volumes))
 
 
 def on_common_frames(sections: Sequence[Section], frame_count: int | None = None) -> list[Section]:
@@ -88,6 +98,6 @@ def _resampled(labels: torch.Tensor, count: int) -> torch.Tensor:
     # The second of two frames is end-systole and not the middle of the beat, so only their first can be matched.
     for frame in range(count if min(own, count) > 2 else min(own, 1)):
         match = matching_frame(frame, count, own)
-        if abs((match / own - frame / count + 0.5) % 1 - 0.5) <= PHASES.largest_offset:
+        if abs((match / own - frame / count + 0.5) % 1 - 0.5) <= PHASES.largest_offset or own > 0.75 * count:
             resampled[frame] = labels[match]
     return resampled

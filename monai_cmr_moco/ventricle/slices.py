@@ -31,11 +31,11 @@ def slice_sums_ml(areas: Floats, levels: Floats) -> Floats:
     return np.where(volumes > 0, volumes, np.nan)
 
 
-def basal_change_ml(areas: Floats, levels: Floats, gap: float, base: Floats) -> Floats:
+def basal_change_ml(areas: Floats, levels: Floats, gap: float, base: Floats, anchor: int) -> Floats:
     """What to add (frames,) to such sums so that the most basal slice fades in and out, instead of switching.
 
-    That slice ends where the ``base`` (frames,) puts it, though on average half a gap beyond its level as before.
+    The sum holds in the frame ``anchor``, and from there its end moves with the ``base`` (frames,).
     """
     last = np.where(areas > 0, levels, -np.inf).argmax(axis=1)
     rises = base - levels[last]
-    return areas[np.arange(len(areas)), last] * np.clip(rises - rises.mean(), -gap / 2, gap / 2) / 1000
+    return areas[np.arange(len(areas)), last] * np.clip(rises - rises[anchor], -gap, gap) / 1000

@@ -45,6 +45,16 @@ def test_views_with_other_numbers_of_frames(phantom, sections, own):
     assert not codes(fitted, "review")
 
 
+def test_slices_with_one_frame_more_count_in_every_frame():
+    phantom = Phantom(beat(5))
+    sections = phantom.sections()
+    sections[2:7] = Phantom(beat(6)).sections()[2:7]
+    fitted = fit_ventricle(sections, frame_count=5)
+    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], rel=0.1)
+    assert fitted.measures["slices_esv_ml"] > 0.9 * fitted.measures["esv_ml"]
+    assert not fitted.notices
+
+
 def test_frames_without_labels_stay_unknown(phantom, sections):
     kept = torch.isin(torch.arange(20), torch.tensor([0, 10]))[:, None, None]
     fitted = fit_ventricle(relabelled(sections, lambda labels: labels * kept))

@@ -19,6 +19,17 @@ def test_a_frame_that_is_lost_needs_a_review():
     assert codes(fit_ventricle(sections), "review") == {"lost_frames"}
 
 
+@pytest.mark.parametrize("count", [3, 7])
+def test_a_cine_that_stops_in_systole_has_no_ejection_fraction(count):
+    fitted = fit_ventricle(Phantom(beat(20)[:count]).sections())
+    assert codes(fitted) == codes(fitted, "review") == {"partial_heartbeat"}
+    assert not {"esv_ml", "ef_percent", "gls_percent"} & set(fitted.measures)
+
+
+def test_a_whole_heartbeat_may_end_on_end_systole():
+    assert not fit_ventricle(Phantom(beat(10, start=6)).sections()).notices
+
+
 @pytest.mark.parametrize("count", [3, 6, 10])
 def test_few_frames_are_no_jump(count):
     assert not fit_ventricle(Phantom(beat(count)).sections()).notices
@@ -50,3 +61,9 @@ def test_a_partial_stack_has_no_volume(views, kept):
     assert "partial_stack" in codes(fitted, "note")
     assert not {"edv_ml", "ef_percent", "mass_g", "rv_edv_ml", "slices_edv_ml"} & set(fitted.measures)
     assert np.isnan(fitted.lv_volume_ml).all()
+
+
+def test_a_short_stack_that_tapers_from_its_first_slice_gets_a_note():
+    stack = Phantom().sections(())
+    assert "base_doubtful" in codes(fit_ventricle(stack[5:]))
+    assert "base_doubtful" not in codes(fit_ventricle(stack[1:]))
