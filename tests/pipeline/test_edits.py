@@ -9,6 +9,7 @@ import SimpleITK
 from scipy import ndimage
 
 from monai_cmr_moco import correct
+from monai_cmr_moco.io import Choices
 from monai_cmr_moco.simulation import simulate_study
 from tests.pipeline.results import contents, shifts_of
 
@@ -91,6 +92,15 @@ def test_an_edit_that_slicer_saved_beside_its_source(tmp_path, out, name, caplog
     else:
         assert after == before
         assert f"{name} is not taken for an edit" in caplog.text
+
+
+def test_an_edited_view_can_be_left_out(labelled, out):
+    correct(labelled, out, outputs="labels")
+    edit(out / "patient/lv_la_2ch.nii.gz", move_slice(0, 2))
+    assert "edited_labels" in correct(labelled, out, outputs="labels")[0]["notices"]
+    [row] = correct(labelled, out, outputs="labels", choices=Choices(leave_out=("lv_la_2ch.nii.gz",)))
+    assert row["status"] == "ok"
+    assert (out / "patient/edits/1/lv_la_2ch.nii.gz").exists()
 
 
 def test_an_edited_image_is_neither_ignored_nor_replaced(study, out):

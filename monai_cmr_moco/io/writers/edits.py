@@ -15,7 +15,7 @@ from monai_cmr_moco.core.placement import sample_nearest
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.resampling import shift_labels
 from monai_cmr_moco.core.study import Study
-from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME
+from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, image_name
 from monai_cmr_moco.io.volumes import LabelCine, Volume
 from monai_cmr_moco.io.writers.matching import find_plane
 from monai_cmr_moco.io.writers.shifts import PlaneShift, read_shifts
@@ -38,7 +38,8 @@ def read_edited_labels(paths: Sequence[Path], study: Study, table: Path) -> dict
     shifts = [row.shift if (row := find_plane(p.affine, p.shape, rows)) else np.zeros(3) for p in study.planes]
     planes: list[PlaneShift] = list(map(PlaneShift.of, study.planes, shifts))
     stacks, found = list(corrected_stacks(planes)), dict[Plane, Tensor]()
-    for path in sorted(paths, key=_is_right_ventricle):
+    in_use = {image_name(plane.view) for plane in planes}  # an edited view may have been left out since
+    for path in sorted((path for path in paths if any(view in path.name for view in in_use)), key=_is_right_ventricle):
         for plane, labels in _unshifted(open_beside(path, planes).without_layers(), stacks):
             if not _is_right_ventricle(path):
                 found[plane] = labels
