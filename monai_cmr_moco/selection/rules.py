@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from monai_cmr_moco.core import anatomy
-from monai_cmr_moco.core.choices import NO_CHOICES, Choices
+from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.notice import in_order
 from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.study import Study
@@ -43,17 +43,16 @@ def select_by_headers(found: Inventory, choices: Choices, only_view: View | None
     return _finished(Study(found.name, views.numbered([found.planes[n] for n in order])), found)
 
 
-def select(study: Study, sections: Sequence["Section"], choices: Choices = NO_CHOICES) -> tuple[Study, list["Section"]]:
+def select(study: Study, sections: Sequence["Section"]) -> tuple[Study, list["Section"]]:
     """The study with only the planes to align, under their final views and numbers, and the section of each.
 
     Args:
-        study: The result of :func:`monai_cmr_moco.io.read_study`.
+        study: The result of :func:`monai_cmr_moco.io.read_study`, whose planes carry the user's choices.
         sections: One for each of its planes, with labels. Their first frame decides.
-        choices: The user's overrides.
     """
     if not needs_labels(study):
         return study, list(sections)
-    found = Inventory(study.name, [_as_chosen(plane, choices) for plane in study.planes], list(study.left_out))
+    found = Inventory(study.name, list(study.planes), list(study.left_out))
     given = dict(zip(found.planes, sections, strict=True))
     shown = dict(zip(found.planes, first_frames_on_cpu(sections), strict=True))
     axis = views.likely_axis(found.planes)
@@ -71,21 +70,19 @@ def select(study: Study, sections: Sequence["Section"], choices: Choices = NO_CH
     return _finished(replace(study, planes=settled), found), renamed
 
 
-def select_planes(study: Study, segmenter: "Segmenter", choices: Choices = NO_CHOICES) -> Study:
+def select_planes(study: Study, segmenter: "Segmenter") -> Study:
     """The study of :func:`select`, for callers that need no labels. Nothing is segmented if the names settle all."""
-    if not needs_labels(study):
-        return study
-    return select_and_label(study, segmenter, (0,), choices)[0]
+    return select_and_label(study, segmenter)[0] if needs_labels(study) else study
 
 
 def select_and_label(
-    study: Study, segmenter: "Segmenter", frames: Sequence[int] = (0,), choices: Choices = NO_CHOICES
+    study: Study, segmenter: "Segmenter", frames: Sequence[int] = (0,)
 ) -> tuple[Study, list["Section"]]:
     """:func:`select` on the ``frames``, labelled by the user's files or else by the networks."""
     sections = read_sections(study, frames, segmenter.device)
     labels = segmenter.segment(sections, known_labels(study, frames, segmenter.device))
     sections = [replace(section, labels=own) for section, own in zip(sections, labels, strict=True)]
-    return select(study, sections, choices)
+    return select(study, sections)
 
 
 def needs_labels(study: Study) -> bool:
