@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from statistics import median
@@ -26,7 +25,7 @@ from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, VIEWS, image_name, l
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.io.reading import check_views, survey_study
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import check_user_labels, known_labels, needs_labels, read_sections, select
+from monai_cmr_moco.selection import check_user_labels, needs_labels, select_and_label
 from monai_cmr_moco.transforms import metadata
 
 
@@ -75,9 +74,7 @@ class LoadStudy(Transform):
             raise MocoError(f"{study.name} has no label files beside its images; drop use_labels=True.")
         segmenter, found = Segmenter(self.bundles), {}
         if _must_segment(study):
-            sections, known = read_sections(study, self.frames or [0]), known_labels(study, self.frames or [0])
-            labelled = zip(sections, segmenter.segment(sections, known), strict=True)
-            study, sections = select(study, [replace(each, labels=labels) for each, labels in labelled])
+            study, sections = select_and_label(study, segmenter, self.frames or [0])
             found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
         return dict(self._tensors(check_user_labels(study, segmenter), found, segmenter))
 

@@ -129,7 +129,7 @@ class _Copier:
         slices = {
             frame.frame_number: (affine, frame.pose.shape)
             for frame in header.frames
-            if (affine := geometry.pose_affine(*frame.pose[:3])) is not None
+            if (affine := frame.pose.affine) is not None
         }
         if found := self._match(file, slices, is_corrected(file)):
             copies, path = self.series.derive(file, found), self.folder / file.name
