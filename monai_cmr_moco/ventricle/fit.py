@@ -60,6 +60,9 @@ def fit_ventricle(
     sections = on_common_frames(sections, frame_count)
     borders = Borders.of(sections)
     sizes = _cavity_sizes(borders)
+    if not borders.shows_valves:
+        # The few frames that have long-axis labels are measured best, like those that the user drew.
+        drawn = {*drawn, *np.flatnonzero(borders.has_hinges.any(axis=1)).tolist()}
     beat = Beat.of(sizes, drawn)
     borders = borders.at(beat.labelled)
     valve = fit_valve(borders, beat)
@@ -82,13 +85,14 @@ def fit_ventricle(
         slice_sums_ml(label_areas(stack, value), levels[borders.short_axis]) for value in (BLOOD_POOL, MYOCARDIUM)
     )
     right = _right_volumes(stack, levels[borders.short_axis], borders, valve, beat, diastole)
+    valves_seen = beat.spread(borders.has_hinges.any(axis=1) | borders.shows_valves)
     curves = Curves(
         lv_ml=volumes[:, ENDOCARDIUM],
         mass_g=np.diff(volumes)[:, 0] * MYOCARDIUM_G_PER_ML,
         rv_ml=right,
         slices_ml=pool,
         slices_mass_g=muscle * MYOCARDIUM_G_PER_ML,
-        length_mm=mesh.meridian_length(vertices[:, ENDOCARDIUM]) if borders.shows_valves else np.nan * pool,
+        length_mm=np.where(valves_seen > 0, mesh.meridian_length(vertices[:, ENDOCARDIUM]), np.nan),
         circumference_mm=mesh.circumference(vertices[:, ENDOCARDIUM]),
     )
     curves = curves if is_whole else curves.without_volumes()

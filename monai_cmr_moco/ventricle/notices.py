@@ -71,8 +71,10 @@ def omissions(borders: Borders, volumes: Floats, measures: Mapping[str, float], 
         yield Notice("note", "one_frame", "the one frame is taken as end-diastole, and gives no ejection fraction")
     elif "es_frame" not in measures and not stops_in_systole(volumes):
         yield Notice("note", "no_contraction", "the frames all show one phase, so there is no ejection fraction")
-    elif "es_frame" in measures and not borders.shows_valves:
-        yield Notice("note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view")
+    elif "es_frame" in measures and "gls_percent" not in measures:
+        yield Notice(
+            "note", "no_longitudinal_strain", "longitudinal strain needs the valves in a long-axis view at both phases"
+        )
     if labelled <= frame_count / 2:
         reason = f"only {labelled} of {frame_count} frames have labels, and so measures"
         yield Notice("note", "unlabelled_frames", reason)

@@ -6,7 +6,6 @@ from statistics import mode
 from typing import Final
 
 import numpy as np
-import torch
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
@@ -33,8 +32,7 @@ def end_diastole(sections: Sequence[Section], frame_count: int | None = None, dr
 
     The arguments are those of :func:`fit_ventricle`.
     """
-    areas = label_areas(on_common_frames(sections, frame_count), BLOOD_POOL).sum(axis=1)
-    return extreme_frames(np.where(areas > 0, areas, np.nan), drawn)[0] if areas.any() else 0
+    return _extremes_by_area(on_common_frames(sections, frame_count), drawn)[0]
 
 
 def extreme_frames(volumes: Floats, drawn: Collection[int] = ()) -> tuple[int, int | None]:
@@ -70,7 +68,9 @@ def on_common_frames(sections: Sequence[Section], frame_count: int | None = None
     """The sections' labels, cropped and at ``frame_count`` phases. A phase that a plane lacks is blank."""
     counts = [len(section.labels) for section in sections if section.view == "sa"]
     count = frame_count or mode(counts or [len(section.labels) for section in sections])
-    return [replace(section, labels=_resampled(section.labels, count)) for section in map(_cropped, sections)]
+    sections = [_cropped(section) for section in sections]
+    usual = [section for section in sections if len(section.labels) == count]
+    return [section if len(section.labels) == count else _resampled(section, count, usual) for section in sections]
 
 
 def label_areas(sections: Sequence[Section], value: int) -> Floats:
@@ -90,14 +90,25 @@ def _cropped(section: Section) -> Section:
     return Section(section.view, section.affine.new_tensor(affine), window)
 
 
-def _resampled(labels: torch.Tensor, count: int) -> torch.Tensor:
-    own = len(labels)
-    if own == count:
-        return labels
-    resampled = labels.new_zeros(count, *labels.shape[1:])
-    # The second of two frames is end-systole and not the middle of the beat, so only their first can be matched.
-    for frame in range(count if min(own, count) > 2 else min(own, 1)):
-        match = matching_frame(frame, count, own)
-        if abs((match / own - frame / count + 0.5) % 1 - 0.5) <= PHASES.largest_offset or own > 0.75 * count:
-            resampled[frame] = labels[match]
-    return resampled
+def _resampled(section: Section, count: int, usual: Sequence[Section]) -> Section:
+    """The section with ``count`` frames, which the ``usual`` sections have."""
+    own, matches = len(section.labels), {}
+    if own > 2 and count > 2:
+        for frame in range(count):
+            match = matching_frame(frame, count, own)
+            if abs((match / own - frame / count + 0.5) % 1 - 0.5) <= PHASES.largest_offset or own > 0.75 * count:
+                matches[frame] = match
+    elif own > 1 and count > 1 and usual:
+        # Two frames are end-diastole and end-systole, and not evenly spaced.
+        pairs = zip(_extremes_by_area(usual), _extremes_by_area([section]), strict=True)
+        matches = {frame: match for frame, match in pairs if frame is not None and match is not None}
+    elif own:
+        matches = {0: 0}
+    labels = section.labels.new_zeros(count, *section.labels.shape[1:])
+    labels[list(matches)] = section.labels[list(matches.values())]
+    return replace(section, labels=labels)
+
+
+def _extremes_by_area(sections: Sequence[Section], drawn: Collection[int] = ()) -> tuple[int, int | None]:
+    areas = label_areas(sections, BLOOD_POOL).sum(axis=1)
+    return extreme_frames(np.where(areas > 0, areas, np.nan), drawn) if areas.any() else (0, None)

@@ -46,8 +46,12 @@ def fit_valve(borders: Borders, beat: Beat) -> Valve:
     centre, level = rim[..., :2].mean(axis=(0, 1)), np.median(rim[..., 2])
     points = np.concatenate([rim, borders.hinges.reshape(frames, -1, 3)], axis=1)
     design, heights = np.dstack([np.ones(points.shape[:2]), points[..., :2] - centre]), points[..., 2] - level
-    # Labels often stop a slice short of the valves, so beside hinges the rim gives only the tilt.
+    # Labels often stop a slice short of the valves. So beside hinges the rim gives only the tilt, and in other frames
+    # it is raised by as much as it falls short of them.
     seen = borders.has_hinges.any(axis=1)
+    if seen.any():
+        shortfalls = borders.hinges[..., 2].mean(axis=-1) - rim[..., 2].mean(axis=1, keepdims=True)
+        heights[:, :sectors] += shortfalls[borders.has_hinges].mean()
     for values in (design, heights):
         values[seen, :sectors] -= values[seen, :sectors].mean(axis=1, keepdims=True)
     # The rim may be anywhere between two slices.

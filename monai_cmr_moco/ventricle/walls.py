@@ -28,7 +28,7 @@ class WallFit:
     nodes: int = 110  # bumps on each wall: about 12 mm apart
     levels_mm: tuple[float, ...] = (1.6, 1.0)  # the noise in each pass, from a stiff fit to a supple one
     correlation_mm: float = 15.0  # a stretch of contour this long counts as one measurement
-    offset_mm: float = 0.55  # by which a whole contour is drawn too wide or too narrow
+    offset_mm: float = 0.4  # by which a whole contour is drawn too wide or too narrow
     rotation: float = 0.025  # of the heart between breath-holds, in radians, which shifts do not correct
     fault_levels: float = 2.5  # a stretch this many noise levels off the surface counts half
     beyond_valve_mm: float = 2.0  # points further beyond the valve plane are of the atrium or the aorta

@@ -4,7 +4,7 @@ import torch
 
 from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
 from monai_cmr_moco.ventricle.phases import extreme_frames
-from tests.ventricle.phantom import Phantom, beat, codes, relabelled
+from tests.ventricle.phantom import SHRINKAGE, Phantom, beat, codes, relabelled
 
 
 def test_a_cine_may_start_at_any_phase(sections, ventricle):
@@ -41,7 +41,9 @@ def test_one_phase_has_a_volume_and_no_function(count, code):
 @pytest.mark.parametrize("own", [beat(30), beat(14), (0,), (0, 1)], ids=len)
 def test_views_with_other_numbers_of_frames(phantom, sections, own):
     fitted = fit_ventricle(sections[:-3] + Phantom(own).sections()[-3:])
-    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4 if len(own) > 2 else 6)
+    assert fitted.lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4 if len(own) > 2 else 8)  # half a slice
+    assert fitted.end_diastole == 0
+    assert ("gls_percent" in fitted.measures) == (len(own) > 1)
     assert not codes(fitted, "review")
 
 
@@ -92,3 +94,17 @@ def test_the_ends_of_a_cine_that_misses_late_diastole_are_not_joined():
 def test_a_frame_count_other_than_the_stacks(sections, ventricle):
     fitted = fit_ventricle(sections, frame_count=10)
     assert fitted.lv_volume_ml == pytest.approx(ventricle.lv_volume_ml[::2], rel=0.01)
+
+
+@pytest.mark.parametrize(("stack", "views"), [(beat(8, start=3), (0, 1)), ((0, 1), beat(8, start=3))])
+def test_two_frames_are_matched_with_a_cines_extremes(stack, views):
+    fitted = fit_ventricle(Phantom(stack).sections()[:-3] + Phantom(views).sections()[-3:])
+    assert fitted.measures["gls_percent"] == pytest.approx(-100 * SHRINKAGE, abs=1.5)
+    assert fitted.measures["esv_ml"] == pytest.approx(Phantom((1,)).volumes_ml[0, 0], rel=0.04)
+
+
+def test_a_base_that_the_stack_falls_short_of_is_kept_in_frames_without_views():
+    phantom = Phantom((0, 1))
+    sections = relabelled(phantom.sections()[:-3], torch.clone) + Phantom().sections()[-3:]
+    sections[1].labels[0] = sections[3].labels[1] = 0
+    assert fit_ventricle(sections).lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4)
