@@ -70,8 +70,11 @@ class FCN(nn.Module):
             self.c14d(_crop(d, part, 3)),
             self.c14e(_crop(e, part, 4)),
         ]
-        head = self._literal_head(maps, part[0], part[1]) if self.literal else self._folded_head(maps, part[0], part[1])
-        return self.c17(head)
+        if self.literal:
+            return self.c17(self._literal_head(maps, part[0], part[1]))
+        total = self._folded(maps)
+        total = _add_enlarged(total, maps) if window is None else _add_gathered(total, maps, part[0], part[1])
+        return self.c17(self.c16.norm(total).relu_())
 
     def _literal_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
         height, width = maps[0].shape[2], maps[0].shape[3]
@@ -80,22 +83,54 @@ class FCN(nn.Module):
             maps[level] = enlarged[:, :, :height, :width]
         return self.c16(self.c15(torch.cat(maps, dim=1)))
 
-    def _folded_head(self, maps: list[Tensor], top: int, left: int) -> Tensor:
-        """Empties ``maps`` as it goes, which frees their memory early."""
+    def _folded(self, maps: list[Tensor]) -> Tensor:
+        """Applies C15 and C16's convolution to each of ``maps``, and takes out the first, which is at full size."""
         weights = (self.c16.conv.weight.flatten(1) @ self.c15.weight.flatten(1))[:, :, None, None].chunk(5, dim=1)
         bias = self.c15.bias
         assert bias is not None
-        total = functional.conv2d(maps.pop(0), weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
-        count, channels, height, width = total.shape
-        total = total.permute(0, 2, 3, 1).reshape(count, height, width * channels)
-        # Bilinear up-sampling is one matrix for each axis, so no coarse map is ever held at full size.
-        for level in range(1, len(weights)):
-            coarse = functional.conv2d(maps.pop(0), weights[level]).permute(0, 2, 3, 1)
-            across = _enlarging_matrix(coarse, 2, level)[_offset(left, level) :][:width]
-            down = _enlarging_matrix(coarse, 1, level)[_offset(top, level) :][:height]
-            rows = torch.bmm(across.expand(count * coarse.shape[1], -1, -1), coarse.flatten(0, 1))
-            total.baddbmm_(down.expand(count, -1, -1), rows.view(count, -1, width * channels))
-        return self.c16.norm(total.view(count, height, width, channels).permute(0, 3, 1, 2)).relu_()
+        for level in range(1, len(maps)):
+            maps[level] = functional.conv2d(maps[level], weights[level])
+        return functional.conv2d(maps.pop(0), weights[0], self.c16.conv(bias.view(1, -1, 1, 1)).flatten())
+
+
+def _add_enlarged(total: Tensor, maps: list[Tensor]) -> Tensor:
+    """``total`` plus the up-sampled ``maps`` of levels 1 to 4, by one matrix for each axis. This trains and exports."""
+    count, channels, height, width = total.shape
+    total = total.permute(0, 2, 3, 1).reshape(count, height, width * channels)
+    for index, features in enumerate(maps):
+        coarse = features.permute(0, 2, 3, 1)
+        down, across = _enlarging_matrix(coarse, 1, index + 1)[:height], _enlarging_matrix(coarse, 2, index + 1)[:width]
+        rows = torch.bmm(across.expand(count * coarse.shape[1], -1, -1), coarse.flatten(0, 1))
+        total.baddbmm_(down.expand(count, -1, -1), rows.view(count, -1, width * channels))
+    return total.view(count, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _add_gathered(total: Tensor, maps: list[Tensor], top: int, left: int) -> Tensor:
+    """The same for a window, and sooner: each pixel sums its four neighbours in each map, as a bag of embeddings."""
+    count, channels, height, width = total.shape
+    table = torch.cat([features.permute(2, 3, 0, 1).flatten(0, 1) for features in maps]).flatten(1)
+    start = 0
+    rows, columns, downs, acrosses = [], [], [], []
+    for index, features in enumerate(maps):
+        row, down = _neighbours(features, 2, index + 1, top, height)
+        column, across = _neighbours(features, 3, index + 1, left, width)
+        rows += [start + row * features.shape[3]] * 2
+        downs += [down] * 2
+        columns.append(column.repeat_interleave(2, dim=1))
+        acrosses.append(across.repeat_interleave(2, dim=1))
+        start += features.shape[2] * features.shape[3]
+    places = (torch.cat(rows, dim=1)[:, None] + torch.cat(columns, dim=1)).flatten(0, 1)
+    shares = (torch.cat(downs, dim=1)[:, None] * torch.cat(acrosses, dim=1)).flatten(0, 1).to(table.dtype)
+    sums = functional.embedding_bag(places, table, mode="sum", per_sample_weights=shares)
+    return total.add_(sums.view(height, width, count, channels).permute(2, 3, 0, 1))
+
+
+def _neighbours(features: Tensor, axis: int, level: int, edge: int, length: int) -> tuple[Tensor, Tensor]:
+    """The two ``features`` (length, 2) beside each pixel of a window along one ``axis``, and their shares in it."""
+    pixels = torch.arange(length, dtype=torch.float32, device=features.device) + _offset(edge, level)
+    places = (pixels[:, None] + 0.5) / (1 << level) - 0.5
+    beside = places.floor() + torch.arange(2, device=features.device)
+    return beside.clamp(0, features.shape[axis] - 1).int(), 1 - (beside - places).abs()
 
 
 def _crop(features: Tensor, window: tuple[int, int, int, int], level: int) -> Tensor:

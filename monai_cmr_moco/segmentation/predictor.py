@@ -12,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from monai_cmr_moco.core.devices import transfer
 from monai_cmr_moco.core.views import VIEWS, View
+from monai_cmr_moco.segmentation.cpu import keep_freed_memory, map_on_cores
 from monai_cmr_moco.segmentation.detection import (
     Detection,
     Look,
@@ -25,7 +26,7 @@ from monai_cmr_moco.segmentation.weights import Task
 from monai_cmr_moco.segmentation.window import Window
 
 # A CPU is fastest while a batch's features stay in its cache; a GPU wants all the work it can get.
-_CPU_BATCH_PIXELS = 100_000
+_CPU_BATCH_PIXELS = 50_000
 _GPU_BATCH_PIXELS = 4_000_000
 _CAREFUL_FLIPS = ((), (-2, -1))
 
@@ -35,7 +36,9 @@ class Predictor:
 
     def __init__(self, networks: Mapping[Task, nn.Module], device: torch.device, precision: str) -> None:
         self._dtype = getattr(torch, precision)
+        self._is_on_host = device == torch.device("cpu")
         self._batch_pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
+        keep_freed_memory()
         candidates = [networks["sa_rv"], *networks.values()]
         serving = {task: next(each for each in candidates if _extends(each, own)) for task, own in networks.items()}
         copies = {network: _for_inference(network, device, self._dtype) for network in set(serving.values())}
@@ -46,7 +49,7 @@ class Predictor:
     def __call__(self, looks: Sequence[Look]) -> list[Detection]:
         """The detection of each look. However many they are, the host waits for the device once."""
         batches = list(self._batches(looks))
-        regions = [self._regions(batch) for batch in batches]
+        regions = map_on_cores(self._regions, batches) if self._is_on_host else list(map(self._regions, batches))
         profiles = transfer([each for _, each in regions], "cpu")
         detections: dict[Look, Detection] = {}
         for batch, (log_odds, _), fetched in zip(batches, regions, profiles, strict=True):

@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.segmentation.cpu import map_on_cores
+from tests.segmentation.planes import same, simulated
+
+
+@pytest.fixture(autouse=True)
+def four_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(4)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize(("batches", "threads"), [(0, 4), (1, 4), (2, 2), (9, 1)])
+def test_batches_share_the_threads_and_keep_their_order(batches, threads):
+    results = map_on_cores(lambda batch: (batch, torch.get_num_threads()), range(batches))
+    assert results == [(batch, threads) for batch in range(batches)]
+
+
+def test_the_callers_thread_count_survives_even_a_failure():
+    with pytest.raises(ZeroDivisionError):
+        map_on_cores(lambda batch: 1 / batch, range(9))
+    with ThreadPoolExecutor(1) as later:
+        assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 4
+
+
+def test_labels_do_not_depend_on_the_thread_count():
+    images = simulated()[0]
+    with torch.autocast("cpu"):
+        side_by_side = Segmenter().segment(images)
+    torch.set_num_threads(1)
+    assert same(side_by_side, Segmenter().segment(images))
