@@ -45,6 +45,7 @@ class PlaneBatch:
         short_axis: (S, P), whether the plane is a short-axis slice.
         long_axis: (S, P), whether it is a long-axis view. Padding is neither.
         unknown_labels: (S, P), whether the plane held a value that is no label. Such pixels count as background.
+        most_views: The most long-axis views that any of the studies has.
     """
 
     affines: Tensor
@@ -55,6 +56,7 @@ class PlaneBatch:
     short_axis: Tensor
     long_axis: Tensor
     unknown_labels: Tensor
+    most_views: int
 
     @classmethod
     def of(cls, studies: Sequence[Sequence[Section]], margin_mm: float = 0, with_images: bool = False) -> "PlaneBatch":
@@ -100,6 +102,7 @@ class PlaneBatch:
             short_axis=padded(short_axis),
             long_axis=padded(~short_axis),
             unknown_labels=padded(unknown),
+            most_views=max(sum(section.view != "sa" for section in study) for study in studies),
         )
 
     @property

@@ -190,7 +190,7 @@ def test_a_thick_heart_at_end_systole_aligns_too():
 
 
 def test_a_view_far_off_along_its_normal_is_recovered_or_said_to_be_uncertain():
-    misses, unsaid = [], 0
+    misses = []
     for simulated, _ in corrected(2, label_noise_mm=0.5):
         for position, distance in itertools.product((-3, -2, -1), (-10, 10)):
             sections = simulated.sections()
@@ -199,9 +199,8 @@ def test_a_view_far_off_along_its_normal_is_recovered_or_said_to_be_uncertain():
             shifts = correction.shifts.clone()
             shifts[position] += step
             misses.append(simulated.errors(shifts).in_3d[position])
-            unsaid += misses[-1] > max(5, 3 * float(correction.covariances[position].trace()) ** 0.5)
-    assert np.mean(misses) < 4.1  # 4.7 if no view is moved back
-    assert unsaid <= 1  # a view that lands as far on the other side of the axis is just as wide there
+            assert misses[-1] < 2 * float(correction.covariances[position].trace()) ** 0.5
+    assert np.mean(misses) < 2.5  # 4.7 if no view is moved back
 
 
 def blob_beside_the_apex(sections):
