@@ -85,7 +85,7 @@ def fit_ventricle(
         slice_sums_ml(label_areas(stack, value), levels[borders.short_axis]) for value in (BLOOD_POOL, MYOCARDIUM)
     )
     right = _right_volumes(stack, levels[borders.short_axis], borders, valve, beat, diastole)
-    valves_seen = beat.spread(borders.has_hinges.any(axis=1) | borders.shows_valves)
+    valves_seen = beat.spread(np.logical_or(borders.has_hinges.any(axis=1), borders.shows_valves))
     curves = Curves(
         lv_ml=volumes[:, ENDOCARDIUM],
         mass_g=np.diff(volumes)[:, 0] * MYOCARDIUM_G_PER_ML,

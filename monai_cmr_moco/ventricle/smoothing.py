@@ -52,7 +52,7 @@ class Beat:
         stiffness = identity + (1 / BEAT.moving_share - 1) * change + roughness
         return cls(known, roughness[known][:, known], stiffness[known][:, known])
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: NDArray) -> Floats:
         """``values`` (T, ...) among all the study's frames, with NaN for the others."""
         spread = np.full((len(self.labelled), *values.shape[1:]), np.nan)
         spread[self.labelled] = values

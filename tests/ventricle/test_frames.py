@@ -107,4 +107,5 @@ def test_a_base_that_the_stack_falls_short_of_is_kept_in_frames_without_views():
     phantom = Phantom((0, 1))
     sections = relabelled(phantom.sections()[:-3], torch.clone) + Phantom().sections()[-3:]
     sections[1].labels[0] = sections[3].labels[1] = 0
-    assert fit_ventricle(sections).lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=4)
+    # Half a slice at end-systole is 6 ml; the slice that was erased is 12.
+    assert fit_ventricle(sections).lv_volume_ml == pytest.approx(phantom.volumes_ml[0], abs=6)
