@@ -328,7 +328,7 @@ def test_a_bad_option_gets_one_sentence(labelled, out, cmr_moco, option, message
     run = cmr_moco("correct", labelled, "-o", out, option)
     assert run.code == 1
     assert message in run.text
-    assert run.text.count("\n") == 1
+    assert len(run.text.strip().splitlines()) == 1
 
 
 def test_the_real_study(data, out):

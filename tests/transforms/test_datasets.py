@@ -1,3 +1,4 @@
+import monai
 import pytest
 import torch
 from monai import transforms as stock
@@ -45,6 +46,7 @@ def test_studies_of_different_sizes_share_a_batch(cohort, tmp_path, cached):
         assert study["ventricle"].measures == alone["ventricle"].measures
 
 
+@pytest.mark.skipif(monai.__version__ == "1.6.0", reason="it refuses track_meta unless weights_only is off")
 @pytest.mark.filterwarnings("error:Corrupt cache")
 def test_a_persistent_dataset_needs_only_to_track_metadata(cohort, tmp_path):
     def twice(**settings):
