@@ -20,6 +20,7 @@ class FunctionLimits:
     """Beyond these, a study needs a review."""
 
     mass_sd_percent: float = 10.0  # muscle keeps its volume, so this is the labels' error
+    two_phases: float = 2 / 3  # a whole beat's standard deviation, over that of its two extremes alone
     jump: float = 0.08  # of the largest volume: how far noise takes a frame from the mean of its neighbours
     curvature: float = 25.0  # and a real curve takes it this much further, over the square of the number of frames
     distance_mm: float = 2.0  # mean, from the contours of any one frame, in an adult; sound studies have under 1.2
@@ -52,7 +53,8 @@ def doubts(
             "review", "partial_heartbeat", "the cine stops before end-systole, so there is no ejection fraction"
         )
 
-    if (variation := measures.get("mass_sd_percent", 0)) > LIMITS.mass_sd_percent:
+    variation = measures.get("mass_sd_percent", 0)
+    if variation * (LIMITS.two_phases if beat.labelled.sum() == 2 else 1) > LIMITS.mass_sd_percent:
         yield Notice("review", "mass_varies", f"the myocardial mass varies by {variation:.0f}% over the heartbeat")
 
     misses = np.nanmean(np.abs(walls.distances), axis=(1, 2, 3))

@@ -35,9 +35,10 @@ def test_few_frames_are_no_jump(count):
     assert not fit_ventricle(Phantom(beat(count)).sections()).notices
 
 
-@pytest.mark.parametrize(("swelling", "reviews"), [(0.2, set()), (0.4, {"mass_varies"})])
-def test_a_varying_mass_is_measured_and_not_forced(swelling, reviews):
-    phantom = Phantom(beat(12), swelling=swelling)
+@pytest.mark.parametrize("count", [2, 12])
+@pytest.mark.parametrize(("swelling", "reviews"), [(0.27, set()), (0.42, {"mass_varies"})])
+def test_a_varying_mass_is_measured_and_not_forced(swelling, reviews, count):
+    phantom = Phantom(beat(count), swelling=swelling)
     fitted, muscle = fit_ventricle(phantom.sections()), np.ptp(phantom.volumes_ml, axis=0)
     assert fitted.measures["mass_sd_percent"] == pytest.approx(100 * muscle.std() / muscle.mean(), abs=1)
     assert codes(fitted, "review") == reviews
