@@ -52,18 +52,23 @@ def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Cro
     # A closed contour passes the other plane going up and going down, at opposite ends of the line.
     above = heights.sign()
     changes = above.roll(-1, -1) - above
-    (rises, rising), (falls, falling) = changes.max(-1), changes.min(-1)
-    before = torch.stack([rising, falling], -1)
-    ends = torch.cat([before, (before + 1) % count], -1)
     directions = torch.linalg.cross(normals[:, :, None], normals[:, None])
     lines = normalize(directions, dim=-1)
-    places = (lines[:, None] @ points.mT).view(shape).gather(-1, ends)
+    along = (lines[:, None] @ points.mT).view(shape)
+    # A wavy one passes more often, and the outermost passes are the ends.
+    (rises, rising), (falls, falling) = (
+        along.where(changes > 0, torch.inf).min(-1),
+        along.where(changes < 0, -torch.inf).max(-1),
+    )
+    before = torch.stack([rising, falling], -1)
+    ends = torch.cat([before, (before + 1) % count], -1)
+    places = along.gather(-1, ends)
     height = heights.gather(-1, ends)
     drop = height[..., :2] - height[..., 2:]
     share = (height[..., :2] / drop).nan_to_num(0, 0, 0)
     place = torch.lerp(places[..., :2], places[..., 2:], share)
     valid = contours.on_myocardium[:, :, :, None].expand(shape).gather(-1, ends)
-    found = valid[..., :2] & valid[..., 2:] & ((rises > 0) & (falls < 0) & batch.oblique[:, None, ..., None])[..., None]
+    found = valid[..., :2] & valid[..., 2:] & ((rises < falls) & batch.oblique[:, None, ..., None])[..., None]
 
     # Rays circle the normal, so a contour rises at the same end of every line; the other plane's line is reversed.
     outwards = place * place.new_tensor([-1, 1])
