@@ -62,6 +62,12 @@ def test_one_displaced_slice_is_put_back():
     assert (shifts[4] - shifts[[3, 5]].mean(0) + step).norm() < 1
 
 
+def test_a_slice_of_an_odd_size_does_not_pass_for_a_deep_breath():
+    sections = still_stack()
+    sections[-3] = replace(sections[-3], labels=sections[-5].labels)
+    assert align(sections).shifts.norm(dim=1).max() < 0.2
+
+
 def test_a_stack_in_its_own_axes_has_no_favoured_direction():
     def in_own_axes(order):
         affine = torch.diag(torch.tensor([1.5, 1.9, 10, 1]).double())[order]

@@ -6,7 +6,7 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import block_diagonal, identity_like, masked_mean
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, masked_mean
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
@@ -26,6 +26,7 @@ class Passes:
     coarse_nodes: int = 30  # of the surface's basis
     fine_nodes: tuple[int, int] = (60, 110)
     least_covered: float = 0.7  # a slice with myocardium around less than this share of it is cut open by the base
+    slack_mm: float = 6.0  # with no view to show its taper, a slice may be as wide as the wall is this far from it
     frame_correlation: float = 0.5  # the frames of a cine share their anatomy, and with it many of their errors
 
 
@@ -83,9 +84,13 @@ class _Estimate:
     def __init__(self, batch: PlaneBatch, contours: Contours, planes: Tensor, in_plane_only: bool) -> None:
         identity = identity_like(batch.normals, 3)
         onto_planes = identity - _outer(batch.normals)
-        # In a stack alone, motion through the planes cannot be told from the ventricle's shape.
-        self._projectors = torch.where(batch.stack_alone[:, None, None, None] | in_plane_only, onto_planes, identity)
+        # In a stack alone, motion through the planes helps to explain the slices' sizes, but is too unsure to apply.
+        alone = batch.stack_alone.view(-1, 1, 1, 1)
+        self._projectors = torch.where(~alone & in_plane_only, onto_planes, identity)
+        self._applied = torch.where(alone, onto_planes, self._projectors)
         self._projector = block_diagonal(self._projectors)
+        slack = PASSES.slack_mm * (batch.scale * batch.stack_alone)[:, None, None] * batch.normals
+        self._slack = torch.diag_embed(slack.mT).transpose(1, 2).flatten(1, 2)
         self._frame_weight = 1 / (1 + (contours.points.shape[1] - 1) * PASSES.frame_correlation)
         self._normals, self._frame = batch.normals, heart_frame(batch, contours)
         self._centroids, self._to_centre = contours.centroids.mean(1), _centre_weights(batch, contours, planes)
@@ -112,6 +117,7 @@ class _Estimate:
         precision, information = self._frame_weight * self._fit.precision.sum(1), self._fit.information.sum(1)
         precision = self._projector @ precision @ self._projector
         information = self._projector @ information * self._frame_weight
+        precision, information = _with_slack(precision, information, self._slack)
         information = information - precision @ self._odd_breaths.flatten(1)[..., None]
         self.posterior = self.breathing.posterior(precision, information, all_schedules)
         self.shifts = _apply(self._projectors, self.posterior.mean) + self._odd_breaths
@@ -129,11 +135,11 @@ class _Estimate:
 
     def about_the_mean(self, anchors: Tensor) -> tuple[Tensor, Tensor]:
         """The shifts and their covariances, less the ``anchors``' common translation, which no contour shows."""
-        projectors = self._projectors
+        projectors = self._applied
         mean_projector = masked_mean(projectors.flatten(2), anchors).view(-1, 1, 3, 3)
         inverse = torch.linalg.inv_ex(mean_projector + 1e-3 * identity_like(projectors, 3)).inverse
-        common = _apply(inverse, masked_mean(self.shifts, anchors))
-        shifts = (self.shifts - _apply(projectors, common)) * self.planes[..., None]
+        common = _apply(inverse, masked_mean(_apply(projectors, self.shifts), anchors))
+        shifts = _apply(projectors, self.shifts - common) * self.planes[..., None]
 
         centring = identity_like(projectors, anchors.shape[1]) - _shares(anchors)[:, None]
         by_plane = self.posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
@@ -144,6 +150,13 @@ class _Estimate:
 
     def _centre(self, centroids: Tensor) -> Tensor:
         return centroids.flatten(1)[:, None] @ self._to_centre
+
+
+def _with_slack(precision: Tensor, information: Tensor, slack: Tensor) -> tuple[Tensor, Tensor]:
+    """What the contours say of the shifts, if they also seem moved by ``slack`` (S, 3 P, P) times unit noise."""
+    coupling = precision @ slack
+    gain = torch.cholesky_solve(coupling.mT, cholesky(slack.mT @ coupling + identity_like(slack, slack.shape[-1]))).mT
+    return precision - gain @ coupling.mT, information - gain @ (slack.mT @ information)
 
 
 def _centre_weights(batch: PlaneBatch, contours: Contours, planes: Tensor) -> Tensor:
