@@ -68,3 +68,17 @@ def test_a_crossing_that_grazes_a_notch_is_left_out():
 def test_the_right_ventricle_does_not_count():
     both = study(right_ventricle=True).sections()
     assert mean_contour_distance(both) == mean_contour_distance(study().sections())
+
+
+@given(st.floats(0, 2 * math.pi))
+def test_a_contour_that_passes_the_line_again_and_again_ends_at_its_outermost_passes(angle):
+
+    slice_ = ball_section("sa", (0, 0, 1), spacing=(0.5, 0.5), shape=(150, 150))
+    view = ball_section("4ch", (math.cos(angle), math.sin(angle), 0))
+    pixels = torch.from_numpy(np.indices((150, 150))).movedim(0, -1).double()
+    points = pixels @ slice_.affine[:3, :2].T + slice_.affine[:3, 3]
+    waves = 25 + 2.5 * (24 * torch.atan2(points[..., 1], points[..., 0])).sin()
+    radii = points.norm(dim=-1)
+    wavy = replace(slice_, labels=torch.where(radii < waves, 1, 2 * (radii < 33)).byte()[None])
+    distances = [mean_contour_distance([wavy, view.shifted(d * normal(view))]) for d in (12, 15, 18)]
+    assert not any(distance > 12 for distance in distances)
