@@ -27,6 +27,7 @@ class OffAxisSearch:
     odd_breath_mm: float = 9.0  # the standard deviation of such a breath
     planning_mm: float = 2.2  # how far from the axis views are planned
     far_mm: float = 4.5  # a view nearer to the axis is not moved, since its widths hardly change there
+    least_move_mm: float = 4.0  # two steps; less is a compromise between places, which the variance states better
     most_planned: float = 300.0  # the most that this multiplies the odds, since some are planned badly
     reach_mm: float = 18.0  # further off, a view misses the cavity
     steps: int = 19
@@ -69,7 +70,8 @@ def search_off_axis(
     odd, shares = posterior.logsumexp(-1, keepdim=True).sigmoid() * batch.long_axis[..., None], posterior.softmax(-1)
     mean, mean_square = (odd * (shares * moves**power).sum(-1, keepdim=True) for power in (1, 2))
     # A narrow label may lie to either side of the axis, or be faulty, so no view is moved away from the axis.
-    move = mean * ((odd > SEARCH.likely) & (off_axis.abs() > (off_axis + mean).abs().clamp(min=SEARCH.far_mm)))
+    inward = off_axis.abs() > (off_axis + mean).abs().clamp(min=SEARCH.far_mm)
+    move = mean * ((odd > SEARCH.likely) & inward & (mean.abs() > SEARCH.least_move_mm))
     return (move * scale)[..., 0], ((mean_square - move * (2 * mean - move)) * scale.square())[..., 0]
 
 
