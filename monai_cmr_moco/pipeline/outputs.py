@@ -1,5 +1,6 @@
 """Writing the outputs that the user chose."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from monai_cmr_moco.core.result import Result
@@ -10,9 +11,12 @@ from monai_cmr_moco.pipeline.settings import Settings
 
 def write_outputs(result: Result, settings: Settings, folder: Path) -> None:
     writers.write_shifts(result, folder / SHIFTS)
-    _write_images(result, settings.outputs, folder)
-    _write_ventricle(result, settings.outputs, folder)
-    _write_pages(result, settings.outputs, folder)
+    # Resampling and compression release the interpreter, so the pages can be drawn meanwhile.
+    with ThreadPoolExecutor(1) as background:
+        images = background.submit(_write_images, result, settings.outputs, folder)
+        _write_ventricle(result, settings.outputs, folder)
+        _write_pages(result, settings.outputs, folder)
+        images.result()
 
 
 def _write_images(result: Result, outputs: frozenset[str], folder: Path) -> None:

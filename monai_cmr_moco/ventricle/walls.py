@@ -99,12 +99,8 @@ def _basis() -> Basis:
 
 
 def _bumps(directions: Floats) -> Floats:
-    """(..., N) in single precision, made in pieces that stay in the cache."""
-    flat = torch.from_numpy(directions.reshape(-1, 3))
-    bumps = np.empty((len(flat), WALLS.nodes), np.float32)
-    for start in range(0, len(flat), 1024):
-        bumps[start : start + 1024] = _basis().at(flat[start : start + 1024]).numpy()
-    return bumps.reshape(*directions.shape[:-1], -1)
+    """(..., N) in single precision."""
+    return _basis().at(torch.from_numpy(directions.astype(np.float32, order="C"))).numpy()
 
 
 def _stretch_squares(distances: Floats, used: np.ndarray) -> Floats:

@@ -50,7 +50,7 @@ class Basis:
 
     def at(self, directions: Tensor) -> Tensor:
         """The bumps' heights (..., N) in unit ``directions`` (..., 3)."""
-        return (directions @ (self.sharpness * self.nodes.T)).sub_(self.sharpness).exp_()
+        return (directions @ (self.sharpness * self.nodes.T).to(directions.dtype)).sub_(self.sharpness).exp_()
 
 
 @cache
