@@ -8,7 +8,7 @@ from monai_cmr_moco.cohort.execution import Outcomes, as_completed
 from monai_cmr_moco.cohort.workers import WorkerPool, note_lost_worker
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 
@@ -32,7 +32,7 @@ _pool = WorkerPool(choose_gpus=gpus_of_dask_worker)
 
 
 def run_on_cluster(
-    locations: Sequence[StudyLocation], results: OutputFolder, settings: Settings, timeout: float, scheduler: str
+    locations: Sequence[StudyLocation], folder: OutputFolder, settings: Settings, timeout: float, scheduler: str
 ) -> Outcomes:
     try:
         from distributed import Client, KilledWorker
@@ -46,21 +46,21 @@ def run_on_cluster(
     with client:
 
         def submit(location: StudyLocation) -> Any:  # Dask's own kind of future
-            return client.submit(_correct_on_dask_worker, location, results, settings, timeout, pure=False)
+            return client.submit(_correct_on_dask_worker, location, folder, settings, timeout, pure=False)
 
         for location, job in as_completed(submit, locations, _BACKLOG):
             if job.cancelled():
                 raise MocoError(f"The scheduler at {scheduler} is gone; the same command resumes.")
-            yield note_lost_worker(location, results) if isinstance(job.exception(), KilledWorker) else job.result()
+            yield note_lost_worker(location, folder) if isinstance(job.exception(), KilledWorker) else job.result()
         client.run(_release_dask_worker, on_error="ignore")
 
 
 def _correct_on_dask_worker(
-    location: StudyLocation, results: OutputFolder, settings: Settings, timeout: float
+    location: StudyLocation, folder: OutputFolder, settings: Settings, timeout: float
 ) -> Summary:
-    if not results.exists:
-        raise MocoError(f"A Dask worker cannot see {results.path}; inputs and outputs need a shared file system.")
-    return _pool.correct_study(location, results, settings, timeout)
+    if not folder.exists:
+        raise MocoError(f"A Dask worker cannot see {folder.path}; inputs and outputs need a shared file system.")
+    return _pool.correct_study(location, folder, settings, timeout)
 
 
 def _release_dask_worker() -> None:

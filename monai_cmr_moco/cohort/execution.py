@@ -11,7 +11,7 @@ import psutil
 
 from monai_cmr_moco.cohort.workers import WorkerPool
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 
@@ -29,22 +29,22 @@ def default_workers() -> int:
     return max(1, min(usable_cores(), int(psutil.virtual_memory().available / WORKER_BYTES)))
 
 
-def run_here(locations: Sequence[StudyLocation], results: OutputFolder, settings: Settings) -> Outcomes:
+def run_here(locations: Sequence[StudyLocation], folder: OutputFolder, settings: Settings) -> Outcomes:
     from monai_cmr_moco.pipeline.job import update_result  # imports torch, which a parent of workers does without
 
     for location in locations:
-        yield update_result(location, results, settings)
+        yield update_result(location, folder, settings)
 
 
 def run_in_workers(
-    locations: Sequence[StudyLocation], results: OutputFolder, settings: Settings, timeout: float, workers: int
+    locations: Sequence[StudyLocation], folder: OutputFolder, settings: Settings, timeout: float, workers: int
 ) -> Outcomes:
     workers = max(1, min(workers, len(locations)))
     pool = WorkerPool(threads=max(1, usable_cores() // workers))
     with ThreadPoolExecutor(workers) as executor:
 
         def submit(location: StudyLocation) -> Future:
-            return executor.submit(pool.correct_study, location, results, settings, timeout)
+            return executor.submit(pool.correct_study, location, folder, settings, timeout)
 
         try:
             for _, job in as_completed(submit, locations, backlog=2 * workers):

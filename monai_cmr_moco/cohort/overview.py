@@ -9,7 +9,7 @@ from monai_cmr_moco.cohort.decisions import DECISIONS, load_decisions
 from monai_cmr_moco.cohort.summary_table import read_users_columns, write_summary
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.staging import staged_file
-from monai_cmr_moco.pipeline.results import PICTURE, REPORT, SHIFTS, OutputFolder
+from monai_cmr_moco.pipeline.output_folder import PICTURE, REPORT, SHIFTS, OutputFolder
 from monai_cmr_moco.pipeline.summary import Summary
 
 SUMMARY: Final = "summary.csv"

@@ -14,8 +14,8 @@ from monai_cmr_moco import __version__
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io.files import walk
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.provenance import place_digest
-from monai_cmr_moco.pipeline.results import OutputFolder
 
 _SAMPLED_STUDIES: Final = 10
 _COPIES_OF_THE_PIXELS: Final = frozenset({"cines", "planes", "dicom"})
@@ -59,40 +59,40 @@ def check_output_is_apart(inputs: Iterable[Path], output: Path, studies: Collect
                 raise MocoError(f"The results would land on the input {path}; choose another output folder.")
 
 
-def check_none_counts_twice(inputs: Sequence[Path], locations: Sequence[StudyLocation], results: OutputFolder) -> None:
+def check_none_counts_twice(inputs: Sequence[Path], locations: Sequence[StudyLocation], folder: OutputFolder) -> None:
     """Refuse to add a folder's studies beside the result that it gave when it was taken for one study."""
     names = {location.name for location in locations}
     for path in inputs:
         if (name := path.absolute().name) not in names and path.is_dir():
-            record = results.record(name)
+            record = folder.record(name)
             if record and record.recipe.input_place == place_digest([path]):
-                raise MocoError(f"{results.path / name} is from when {path} was taken for one study; move it away.")
-            results.forget_failure(name)
+                raise MocoError(f"{folder.path / name} is from when {path} was taken for one study; move it away.")
+            folder.forget_failure(name)
 
 
-def rename_earlier_results(locations: Sequence[StudyLocation], results: OutputFolder) -> None:
+def rename_earlier_results(locations: Sequence[StudyLocation], folder: OutputFolder) -> None:
     """Give a result of another release the name that its input has in this one."""
     names = {location.name for location in locations}
     unclaimed = {}
-    for name in set(results.studies()) - names:
+    for name in set(folder.studies()) - names:
         with suppress(StudyError):  # the summary reports a damaged record
-            if (record := results.record(name)) and record.recipe.release != __version__:
+            if (record := folder.record(name)) and record.recipe.release != __version__:
                 unclaimed[record.recipe.input_place] = name
     for location in locations if unclaimed else ():
-        if not (results.path / location.name).exists() and (name := unclaimed.pop(place_digest(location.paths), "")):
+        if not (folder.path / location.name).exists() and (name := unclaimed.pop(place_digest(location.paths), "")):
             with suppress(FileNotFoundError):  # another job of the array was first
-                (results.path / name).rename(results.path / location.name)
+                (folder.path / name).rename(folder.path / location.name)
                 logger.warning("The result %s is now called %s.", name, location.name)
 
 
-def missing_bytes(locations: Sequence[StudyLocation], results: OutputFolder, outputs: frozenset[str]) -> float:
+def missing_bytes(locations: Sequence[StudyLocation], folder: OutputFolder, outputs: frozenset[str]) -> float:
     """About how much more disk space the studies without a result need than is free; 0 if they fit."""
-    pending = [location for location in locations if not (results.path / location.name).exists()]
+    pending = [location for location in locations if not (folder.path / location.name).exists()]
     each = sum(_OUTPUT_BYTES.get(name, 0) for name in outputs)
     if pending and (copies := len(outputs & _COPIES_OF_THE_PIXELS)):
         sample = pending[:: max(1, len(pending) // _SAMPLED_STUDIES)]
         each += copies * fmean(_size(location) for location in sample)
-    return max(0.0, each * len(pending) - shutil.disk_usage(results.path).free)
+    return max(0.0, each * len(pending) - shutil.disk_usage(folder.path).free)
 
 
 def _size(location: StudyLocation) -> int:

@@ -13,7 +13,7 @@ from monai_cmr_moco.cohort.progress import show_progress
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import find_studies
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 
@@ -86,27 +86,27 @@ def correct_locations(
     progress: bool = False,
 ) -> list[Summary]:
     """:func:`correct`, for studies that are already found."""
-    results = OutputFolder(output.resolve())
+    folder = OutputFolder(output.resolve())
     paths = [path for location in locations for path in location.paths]
     planning.check_output_is_apart(paths, output, {location.name for location in locations})
-    check_overview(results)
-    results.create()
-    if missing := planning.missing_bytes(locations, results, settings.outputs):
+    check_overview(folder)
+    folder.create()
+    if missing := planning.missing_bytes(locations, folder, settings.outputs):
         logger.warning(
             "The outputs will not fit in %s, by about %.1f GB. Make room, or choose fewer outputs; "
             "if the disk fills up, the run stops and the same command resumes it.",
-            results.path,
+            folder.path,
             missing / 1e9,
         )
     if workers is None:
         workers = 0 if len(locations) == 1 and timeout is None else execution.default_workers()
     if scheduler:
-        outcomes = cluster.run_on_cluster(locations, results, settings, timeout or DEFAULT_TIMEOUT, scheduler)
+        outcomes = cluster.run_on_cluster(locations, folder, settings, timeout or DEFAULT_TIMEOUT, scheduler)
     elif workers:
-        outcomes = execution.run_in_workers(locations, results, settings, timeout or DEFAULT_TIMEOUT, workers)
+        outcomes = execution.run_in_workers(locations, folder, settings, timeout or DEFAULT_TIMEOUT, workers)
     else:
-        outcomes = execution.run_here(locations, results, settings)
+        outcomes = execution.run_here(locations, folder, settings)
     with closing(outcomes):  # which ends the workers, whatever interrupts the run
         by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
-    summarize(results.path, pages=not settings.shifts_only or (results.path / PAGE).exists())
+    summarize(folder.path, pages=not settings.shifts_only or (folder.path / PAGE).exists())
     return [by_name[location.name] for location in locations]

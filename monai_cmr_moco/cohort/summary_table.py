@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from monai_cmr_moco.cohort.sheets import StudyNames
-from monai_cmr_moco.io.table import read_table
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import read_table, write_table
 from monai_cmr_moco.pipeline.summary import COLUMNS, Summary
 
 _COLUMNS_OF_RELEASE_0_1: Final = COLUMNS[: COLUMNS.index("cause") + 1]

@@ -8,7 +8,7 @@ from monai_cmr_moco.cohort.gpus import GpuPool
 from monai_cmr_moco.cohort.process import GpuCall, Process
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary
 

@@ -14,7 +14,7 @@ import numpy as np
 from monai_cmr_moco.comparison.experiments import EXPERIMENTS, Outcome
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.evaluation.statistics import SIGNIFICANCE, Significance, paired_test, unpaired_test
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import write_table
 
 
 class Measure(NamedTuple):

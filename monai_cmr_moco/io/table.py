@@ -1,7 +1,8 @@
-"""Text files and CSV tables, as editors and spreadsheets save them."""
+"""Text files and CSV tables, read as editors and spreadsheets save them, and written so that none runs a cell."""
 
 import csv
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -9,10 +10,12 @@ from typing import Final, NamedTuple
 from charset_normalizer import from_bytes
 
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.staging import staged_file
 
 MAX_TABLE_BYTES: Final = 500_000_000  # a summary of 100,000 studies has about 40 MB
 _DELIMITERS: Final = ",;\t"
 _MOST_TITLE_LINES: Final = 50
+_FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Table(NamedTuple):
@@ -57,3 +60,24 @@ def _rows(path: Path, stream: StringIO, delimiter: str, lines_before: int) -> It
                 yield lines_before + reader.line_num, cells
     except csv.Error as error:
         raise MocoError(f"{path}, line {lines_before + reader.line_num}: {error}.") from None
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write ``rows`` as UTF-8 CSV, whole or not at all.
+
+    A missing, None or NaN value leaves its cell empty, and floats get up to six decimals. Text that a spreadsheet
+    would run as a formula gets a leading apostrophe.
+    """
+    with staged_file(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        # Adding zero turns -0.0 into 0.0.
+        return None if math.isnan(value) else round(float(value), 6) + 0.0
+    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return value

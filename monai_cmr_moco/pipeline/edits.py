@@ -20,8 +20,8 @@ from monai_cmr_moco.core.plane import ArrayCine, matching_frame
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.io import writers
 from monai_cmr_moco.io.names import is_volume
+from monai_cmr_moco.pipeline.output_folder import RECORD, SHIFTS, is_changed
 from monai_cmr_moco.pipeline.record import Record
-from monai_cmr_moco.pipeline.results import RECORD, SHIFTS, is_changed
 
 EDITS: Final = "edits"
 # 3D Slicer saves a segmentation beside its source, as lv_sa.seg.nrrd or lv_sa.nii.gz.seg.nrrd.

@@ -16,10 +16,10 @@ from monai_cmr_moco.pipeline import steps
 from monai_cmr_moco.pipeline.batches import Executor, Gpus, segmenter_for
 from monai_cmr_moco.pipeline.edits import EditedFiles
 from monai_cmr_moco.pipeline.exam import Exam, share_a_plane
+from monai_cmr_moco.pipeline.output_folder import NAME_TAKEN, RECORD, SHIFTS, OutputFolder, file_digests
 from monai_cmr_moco.pipeline.outputs import write_outputs
 from monai_cmr_moco.pipeline.provenance import Provenance
 from monai_cmr_moco.pipeline.record import Record, library_versions
-from monai_cmr_moco.pipeline.results import NAME_TAKEN, RECORD, SHIFTS, OutputFolder, file_digests
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.pipeline.summary import Summary, summary_row
 

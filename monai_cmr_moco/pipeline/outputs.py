@@ -5,7 +5,7 @@ from pathlib import Path
 
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.io import writers
-from monai_cmr_moco.pipeline.results import MESH, PICTURE, REPORT, SHIFTS
+from monai_cmr_moco.pipeline.output_folder import MESH, PICTURE, REPORT, SHIFTS
 from monai_cmr_moco.pipeline.settings import Settings
 
 

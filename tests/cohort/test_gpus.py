@@ -14,7 +14,7 @@ from monai_cmr_moco.core.devices import list_devices
 from monai_cmr_moco.io import find_studies, read_study
 from monai_cmr_moco.pipeline import batches
 from monai_cmr_moco.pipeline.job import update_result
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.selection import read_sections
 from monai_cmr_moco.simulation import simulate_study

@@ -18,7 +18,7 @@ from monai_cmr_moco.cohort.workers import WorkerPool
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import find_studies
 from monai_cmr_moco.pipeline import job
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.settings import Settings
 from tests.cohort.conftest import BROKEN, tables
 

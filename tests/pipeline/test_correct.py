@@ -10,7 +10,7 @@ import torch
 from monai_cmr_moco import MocoError, __version__, correct
 from monai_cmr_moco.io import writers
 from monai_cmr_moco.pipeline import steps
-from monai_cmr_moco.pipeline.results import OutputFolder
+from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.simulation import simulate_study
 from tests.pipeline.results import contents, names_in, rows_of, shifts_of

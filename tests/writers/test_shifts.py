@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.io.table import write_table
 from monai_cmr_moco.io.writers import read_shifts, write_shifts
-from monai_cmr_moco.io.writers.table import write_table
 
 
 def rows_of(path):

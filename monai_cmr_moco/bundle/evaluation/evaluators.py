@@ -14,7 +14,7 @@ from monai_cmr_moco.bundle.evaluation.scores import COUNTS, Row, dice_scores, me
 from monai_cmr_moco.bundle.evaluation.worst import WorstCases
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import write_table
 
 log = logging.getLogger(__name__)
 

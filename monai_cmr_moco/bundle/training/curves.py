@@ -9,7 +9,7 @@ from rich.progress import Progress
 
 from monai_cmr_moco.bundle.training.trainer import is_first_process
 from monai_cmr_moco.core.staging import staged_file
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import write_table
 
 
 def write_curves(rows: list[dict[str, float]], folder: Path) -> None:

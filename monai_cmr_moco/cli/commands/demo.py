@@ -14,7 +14,7 @@ def demo(
     """Make a synthetic study with known shifts, correct it with the real networks, and print the error."""
     from monai_cmr_moco import correct
     from monai_cmr_moco.io.writers import read_shifts
-    from monai_cmr_moco.pipeline.results import PICTURE, REPORT, SHIFTS
+    from monai_cmr_moco.pipeline.output_folder import PICTURE, REPORT, SHIFTS
     from monai_cmr_moco.simulation import write_demo_study
     from monai_cmr_moco.simulation.files import TRUTH_FILE
 

@@ -5,7 +5,7 @@ from typing import Final
 
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.ventricle import SEGMENT_NAMES
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import write_table
 
 FUNCTION_COLUMNS: Final = ("frame", "time_ms", "lv_volume_ml", "lv_mass_g", "rv_volume_ml")
 SEGMENT_COLUMNS: Final = ("segment", "name", "ed_thickness_mm", "es_thickness_mm")

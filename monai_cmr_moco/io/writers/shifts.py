@@ -14,8 +14,7 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.plane import ArrayCine, Plane
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.views import VIEWS, View
-from monai_cmr_moco.io.table import read_table
-from monai_cmr_moco.io.writers.table import write_table
+from monai_cmr_moco.io.table import read_table, write_table
 
 FORMAT_VERSION: Final = 1
 MAX_TABLE_BYTES: Final = 10_000_000
