@@ -27,7 +27,6 @@ class OffAxisSearch:
     odd_breath_mm: float = 9.0  # the standard deviation of such a breath
     planning_mm: float = 2.2  # how far from the axis views are planned
     far_mm: float = 4.5  # a view nearer to the axis is not moved, since its widths hardly change there
-    least_move_mm: float = 4.0  # two steps; less is a compromise between places, which the variance states better
     most_planned: float = 300.0  # the most that this multiplies the odds, since some are planned badly
     reach_mm: float = 18.0  # further off, a view misses the cavity
     steps: int = 19
@@ -71,7 +70,9 @@ def search_off_axis(
     mean, mean_square = (odd * (shares * moves**power).sum(-1, keepdim=True) for power in (1, 2))
     # A narrow label may lie to either side of the axis, or be faulty, so no view is moved away from the axis.
     inward = off_axis.abs() > (off_axis + mean).abs().clamp(min=SEARCH.far_mm)
-    move = mean * ((odd > SEARCH.likely) & inward & (mean.abs() > SEARCH.least_move_mm))
+    # A move shorter than its own standard deviation is a compromise between places, which the variance states better.
+    is_clear = mean.square() > mean_square - mean.square()
+    move = mean * ((odd > SEARCH.likely) & inward & is_clear)
     return (move * scale)[..., 0], ((mean_square - move * (2 * mean - move)) * scale.square())[..., 0]
 
 
