@@ -42,6 +42,7 @@ class SearchParameters:
     survey_places: tuple[float, ...] = (0.5, 0.3, 0.7)  # along a stack
     starting_phases: tuple[float, ...] = (0, 0.5)  # of the heartbeat, tried in turn
     convincing_share: float = 0.4  # of a stack's slices; another organ does not pass for a ventricle in so many
+    convincing_slices: int = 6  # suffice in a long stack, which reaches far beyond the ventricle
     wide_share: float = 0.5  # of the widest section's area; the apex and the aortic root have less
     reach_mm: float = 25  # the most that a breath-hold displaces a plane, or the heartbeat moves the base
 

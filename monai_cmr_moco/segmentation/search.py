@@ -145,7 +145,9 @@ def _evidence(detections: Sequence[Detection]) -> float:
 
 
 def _is_confirmed(detections: Sequence[Detection]) -> bool:
-    return sum(each.is_convincing for each in detections) >= SEARCH.convincing_share * len(detections)
+    return sum(each.is_convincing for each in detections) >= min(
+        SEARCH.convincing_share * len(detections), SEARCH.convincing_slices
+    )
 
 
 def _agree(first: Detection, second: Detection) -> bool:

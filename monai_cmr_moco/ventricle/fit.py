@@ -5,6 +5,7 @@ from itertools import compress
 from typing import Final
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
@@ -28,6 +29,8 @@ from monai_cmr_moco.ventricle.walls import fit_walls
 _FEWEST_SLICES: Final = 3
 
 
+# NumPy's and torch's threads would take turns, each spinning while the other works.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def fit_ventricle(
     sections: Sequence[Section],
     frame_count: int | None = None,
