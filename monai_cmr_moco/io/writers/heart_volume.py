@@ -79,7 +79,7 @@ def _closed(vertices: Floats, faces: NDArray) -> Floats:
 def _inside(triangles: Floats, shape: Shape) -> NDArray[np.bool_]:
     """The voxels inside a closed surface: those with an odd number of its triangles before them in their column."""
     # No column may pass exactly through an edge, as the one through the apex would.
-    triangles = triangles + np.array([np.pi, np.e, 0]) * 1e-5
+    triangles = triangles + np.array([np.pi, np.sqrt(7), 0]) * 1e-5
     low = np.ceil(triangles[..., :2].min(axis=1)).astype(int)
     sizes = np.floor(triangles[..., :2].max(axis=1)).astype(int) + 1 - low
     counts = sizes.prod(axis=1)
