@@ -98,6 +98,7 @@ def _basis() -> Basis:
     return basis_of(WALLS.nodes, torch.device("cpu"), _DEVIATIONS)
 
 
+@torch.autocast("cpu", enabled=False)
 def _bumps(directions: Floats) -> Floats:
     """(..., N) in single precision."""
     return _basis().at(torch.from_numpy(directions.astype(np.float32, order="C"))).numpy()
