@@ -39,7 +39,7 @@ def align(sections: Sequence[Section], method: str = "joint", *, in_plane_only: 
     Raises:
         StudyError: If the stack or its ventricle is missing, or if the method needs a long-axis view and has none.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.simulation import simulate_study
         >>> sections = simulate_study(seed=1, labels_only=True).sections()
         >>> correction = align(sections)

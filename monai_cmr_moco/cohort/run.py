@@ -54,7 +54,7 @@ def correct(
     Raises:
         MocoError: If an argument is wrong, or the disk is full.
 
-    Example:
+    Examples:
         >>> [row] = correct("patient_01", "corrected", outputs="shifts")
         >>> row["status"]
         'ok'

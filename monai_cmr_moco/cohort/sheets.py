@@ -8,7 +8,7 @@ from unicodedata import normalize
 class StudyNames:
     """Matches the names in a table's cells to studies, though a spreadsheet drops the zeros of ``007``.
 
-    Example:
+    Examples:
         >>> names = StudyNames(["007", "=a", "01", "001"])
         >>> [names.find(cell) for cell in ("7", "'=a", "01", "1")]
         ['007', '=a', '01', None]

@@ -41,7 +41,7 @@ def towards_apex(direction: Floats, heights: ArrayLike = (), areas: ArrayLike = 
         leads: For each long-axis view, how far the myocardium's centroid lies beyond the cavity's along
             ``direction``, in mm. It closes the apex and leaves the base open, so it leads towards the apex.
 
-    Example:
+    Examples:
         >>> towards_apex(np.array([0.0, 0.0, 1.0]), heights=[0, 10, 20, 30], areas=[1900, 1700, 1200, 400])
         array([0., 0., 1.])
     """

@@ -23,7 +23,7 @@ class Choices:
             labels, which are then not checked.
         one_exam: Whether all series are of one exam, whatever their patient, study and frame of reference say.
 
-    Example:
+    Examples:
         >>> Choices(views=(("16001", "3ch"),), leave_out=("19001",)).view_of("series 16001")
         '3ch'
     """

@@ -37,7 +37,7 @@ def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
     Whole pixels move exactly. What comes in from outside is zero. The type is kept: integers are rounded and clipped
     to their range, and ringing never turns an image without negative values negative.
 
-    Example:
+    Examples:
         >>> shift_image(torch.tensor([[1, 2, 3]]), (0, 1))
         tensor([[0, 1, 2]])
     """

@@ -34,7 +34,7 @@ def read_study(
     Raises:
         StudyError: If a file in use is broken, or the study lacks a short-axis stack.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> from monai_cmr_moco.io import find_studies
         >>> study = read_study(*find_studies([Path("patient_01")]))

@@ -95,7 +95,7 @@ def _items(values: object) -> list[str]:
 def parse_outputs(names: str | Iterable[str]) -> frozenset[str]:
     """The outputs in a list or in text, with those that they need. The shifts are always among them.
 
-    Example:
+    Examples:
         >>> sorted(parse_outputs("labels, seg"))
         ['dicom', 'labels', 'seg', 'shifts']
     """
@@ -110,7 +110,7 @@ def parse_outputs(names: str | Iterable[str]) -> frozenset[str]:
 def parse_frames(frames: int | str | Iterable[int]) -> Frames:
     """The frame numbers in a list or in text, in order and each once.
 
-    Example:
+    Examples:
         >>> parse_frames("12,0")
         (0, 12)
     """

@@ -31,7 +31,7 @@ def groups(counts: Sequence[int], smallest: int) -> list[Group]:
 
     The running total is rounded, rather than each count, so that the counts still add up to the rounded total.
 
-    Example:
+    Examples:
         >>> groups([2, 3, 0, 23], smallest=5)
         [Group(start=0, stop=2, count=5), Group(start=3, stop=4, count=25)]
     """

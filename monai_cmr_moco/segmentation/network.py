@@ -32,7 +32,7 @@ class FCN(nn.Module):
         right_ventricle: Add a fourth output, the logit of the right ventricle. It takes a sigmoid of its own, and the
             first three count the right ventricle as background.
 
-    Example:
+    Examples:
         >>> FCN()(torch.zeros(1, 1, 224, 224)).shape
         torch.Size([1, 3, 224, 224])
     """

@@ -25,7 +25,7 @@ class Segmenter:
         precision: Their arithmetic. ``auto`` is float32 on a CPU, so that labels do not depend on which, and float16
             on a GPU. The caller's autocast and TF32 settings have no effect.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.simulation import simulate_study
         >>> labels = Segmenter().segment(simulate_study(0).sections())
         >>> len(labels), labels[-1].unique().tolist()

@@ -22,7 +22,7 @@ def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.dev
 
     A section has labels if the user's cover all these frames, or if it has no image.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> from monai_cmr_moco.io import find_studies, read_study
         >>> sections = read_sections(read_study(*find_studies([Path("patient_01")])), [0])

@@ -112,7 +112,7 @@ def simulate_study(
         labels_only: Make no images, which is several times quicker.
         right_ventricle: Label the right ventricle too, in the short-axis slices.
 
-    Example:
+    Examples:
         >>> simulated = simulate_study(seed=1, motion_mm=4, labels_only=True)
         >>> float(simulated.errors(simulated.shifts).in_3d.max())
         0.0

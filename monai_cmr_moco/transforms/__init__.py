@@ -1,6 +1,6 @@
 """The steps of the correction as MONAI transforms, each in an array form and a dictionary form ending in ``d``.
 
-Example:
+Examples:
     >>> from monai.transforms import Compose
     >>> pipeline = Compose([LoadStudyd(), SegmentLVd(), JointAlignd(), ApplyShiftsd()])
     >>> pipeline({"study": "patient_01"})["shifts"]["view"][-1]

@@ -90,7 +90,7 @@ class MultiplanarAlign(_Align):
         myocardium: The class of the LV myocardium, likewise.
         in_plane_only: Move no plane along its normal, which this method never does.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLV
         >>> study = LoadStudy()("patient_01")
         >>> MultiplanarAlign()(SegmentLV()([study["sa"], study["la_4ch"]]))["view"][-2:]
@@ -105,7 +105,7 @@ class JointAlign(_Align):
 
     It also aligns a short-axis stack alone, whose affine need hold no more than the spacing.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLV
         >>> lv_sa = SegmentLV()(LoadStudy()("patient_01")["sa"])
         >>> JointAlign()([lv_sa])["shift"].shape == (lv_sa.shape[-1], 3)
@@ -144,7 +144,7 @@ class _Alignd(StudyMapTransform):
 class MultiplanarAlignd(_Alignd):
     """:class:`MultiplanarAlign` on the labels under ``keys``; adds :class:`Shifts` under ``shifts_key``.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
         >>> MultiplanarAlignd()(SegmentLVd()(LoadStudy()("patient_01")))["shifts"]["view"][-3:]
         ['2ch', '3ch', '4ch']
@@ -156,7 +156,7 @@ class MultiplanarAlignd(_Alignd):
 class JointAlignd(_Alignd):
     """:class:`JointAlign` on the labels under ``keys``; adds :class:`Shifts` under ``shifts_key``.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
         >>> JointAlignd()(SegmentLVd()(LoadStudy()("patient_01")))["shifts"]["status"][-1]
         'aligned'

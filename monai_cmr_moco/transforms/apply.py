@@ -37,7 +37,7 @@ class ApplyShifts(InvertibleTransform):
             holds whole numbers that are few, or constant in patches.
             Anything else is interpolated with a windowed sinc.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import JointAlign, LoadStudy, SegmentLV
         >>> study = LoadStudy()("patient_01")
         >>> shifts = JointAlign()(SegmentLV()([study["sa"], study["la_4ch"]]))
@@ -78,7 +78,7 @@ class ApplyShifts(InvertibleTransform):
 class ApplyShiftsd(StudyMapTransform, InvertibleTransform):
     """:class:`ApplyShifts` on the tensors under ``keys``: by default, all of a study's images and labels.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import JointAlignd, LoadStudy, SegmentLVd
         >>> data = JointAlignd()(SegmentLVd()(LoadStudy()("patient_01")))
         >>> ApplyShiftsd(["sa", "lv_sa"], labels=[False, True])(data)["lv_sa"].unique().tolist()

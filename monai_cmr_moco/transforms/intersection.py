@@ -25,7 +25,7 @@ class PlaneIntersection(Transform):
     and a list of the others' label maps or one-hot MetaTensors. Gives labels of the others' form, with every class,
     and a (1, X, Y, Z) boolean mask of where they are defined. They are 0 elsewhere.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
         >>> data = SegmentLVd()(LoadStudy()("patient_01"))
         >>> labels, mask = PlaneIntersection()(data["lv_la_4ch"], [data["lv_sa"], data["lv_la_2ch"]])
@@ -62,7 +62,7 @@ class PlaneIntersection(Transform):
 class PlaneIntersectiond(StudyMapTransform):
     """:class:`PlaneIntersection` of each of ``keys`` with the rest; adds ``<key>_intersection`` and ``<key>_mask``.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy, SegmentLVd
         >>> PlaneIntersectiond()(SegmentLVd()(LoadStudy()("patient_01")))["lv_sa_mask"].dtype
         torch.bool

@@ -43,7 +43,7 @@ class LoadStudy(Transform):
         right_ventricle: Also give the right ventricle of the label files, as ``rv_sa``.
         bundles: As for :class:`SegmentLV`. Where names do not say which planes to use, the networks decide.
 
-    Example:
+    Examples:
         >>> sa = LoadStudy(frames=[0])("patient_01")["sa"]
         >>> len(sa), sa.ndim, tuple(sa.affine.shape)
         (1, 4, (4, 4))
@@ -154,7 +154,7 @@ def _stacks(planes: Sequence[Plane]) -> Iterator[tuple[str, Sequence[Plane], Pla
 class LoadStudyd(MapTransform):
     """:class:`LoadStudy` on the path under ``keys``; adds its tensors to the dictionary.
 
-    Example:
+    Examples:
         >>> sorted(LoadStudyd()({"study": "patient_01"}))
         ['la_2ch', 'la_3ch', 'la_4ch', 'sa', 'study']
     """

@@ -35,7 +35,7 @@ class RandBreathHold(RandomizableTransform):
         in_plane_only: Move no plane along its normal.
         views: Each tensor's view, where its metadata or file name does not say it.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy
         >>> study = LoadStudy()("patient_01")
         >>> moved, truth = RandBreathHold(motion_mm=4)([study["sa"], study["la_4ch"]])
@@ -85,7 +85,7 @@ class RandBreathHoldd(RandomizableTransform, StudyMapTransform, InvertibleTransf
     Adds the true correction under ``truth_key``, row for row as the aligners give theirs. ``labels`` is as for
     :class:`ApplyShiftsd`.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy
         >>> RandBreathHoldd(motion_mm=4)(LoadStudy()("patient_01"))["true_shifts"]["shift"].shape[1]
         3

@@ -20,7 +20,7 @@ class ZeroPad(Pad):
         multiple: Each side becomes a multiple of this.
         lazy: Whether to defer the work, as MONAI's own pads can.
 
-    Example:
+    Examples:
         >>> import torch
         >>> pad = ZeroPad()
         >>> padded = pad(torch.ones(1, 208, 250, 10))
@@ -45,7 +45,7 @@ class ZeroPad(Pad):
 class ZeroPadd(Padd):
     """The dictionary form of :class:`ZeroPad`.
 
-    Example:
+    Examples:
         >>> import torch
         >>> tuple(ZeroPadd("sa")({"sa": torch.ones(1, 208, 210, 10)})["sa"].shape)
         (1, 224, 224, 10)

@@ -36,7 +36,7 @@ class SegmentLV(Transform):
         precision: The networks' arithmetic, as the command's ``--precision``.
         right_ventricle: Also label the right ventricle (3) in the short axis.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy
         >>> study = LoadStudy()("patient_01")
         >>> lv_sa, lv_4ch = SegmentLV()([study["sa"], study["la_4ch"]])
@@ -131,7 +131,7 @@ class SegmentLVd(StudyMapTransform):
     Labels that are already under such a key are kept, and their image is not segmented. The labels always have three
     classes: with ``right_ventricle``, that is added as ``rv_sa``, with 1 inside.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import LoadStudy
         >>> data = SegmentLVd(right_ventricle=True)(LoadStudy()("patient_01"))
         >>> data["lv_sa"].unique().tolist(), data["rv_sa"].unique().tolist()

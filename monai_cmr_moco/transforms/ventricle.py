@@ -41,7 +41,7 @@ class FitVentricle(Transform):
         right_ventricle: The class of the right ventricle, if the labels have one. It needs the other two.
         frame_interval_ms: The time between the stack's frames. By default, what :class:`LoadStudy` found.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.transforms import JointAlign, LoadStudy, SegmentLV
         >>> labels = SegmentLV(right_ventricle=True)(list(LoadStudy()("patient_01").values()))
         >>> shifts = JointAlign(blood_pool=1, myocardium=2)(labels)
@@ -109,7 +109,7 @@ class FitVentricled(StudyMapTransform):
 
     Adds the result under ``ventricle_key``, and its notices to those under ``shifts_key``.
 
-    Example:
+    Examples:
         >>> from monai.transforms import Compose
         >>> from monai_cmr_moco.transforms import JointAlignd, LoadStudyd, SegmentLVd
         >>> steps = [LoadStudyd(), SegmentLVd(frames="all", right_ventricle=True), JointAlignd(), FitVentricled()]

@@ -52,7 +52,7 @@ def fit_ventricle(
     Raises:
         StudyError: If fewer than three slices show the cavity.
 
-    Example:
+    Examples:
         >>> from monai_cmr_moco.simulation import simulate_study
         >>> sections = simulate_study(motion_mm=0, frames=10, labels_only=True).sections(range(10))
         >>> ventricle = fit_ventricle(sections)

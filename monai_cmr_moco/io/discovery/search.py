@@ -29,7 +29,7 @@ def find_studies(inputs: Sequence[Path], *, loose_files: bool = False) -> list[S
             or a file that lists such paths.
         loose_files: Whether a folder of unrelated NIfTI files is one study for each file.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> [location.name for location in find_studies([Path("patient_01")])]
         ['patient_01']
