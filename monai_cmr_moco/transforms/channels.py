@@ -32,7 +32,9 @@ def pick_frames(tensor: MetaTensor, frames: Frames, of: int, name: str) -> list[
 
 def is_one_hot(pixels: Tensor) -> bool:
     """Whether the channels of ``pixels`` (planes, C, X, Y) are classes, or their probabilities, rather than frames."""
-    return pixels.shape[1] > 1 and bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1 + _ROUNDING)
+    if pixels.shape[1] == 1 or pixels.amax() > 1 + _ROUNDING:  # which spares a cine of labels the sum
+        return False
+    return bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1 + _ROUNDING)
 
 
 def has_background(one_hot: Tensor) -> bool:
