@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Final
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -20,15 +22,22 @@ class _Parameters:
     most_area_change: float = 0.009  # as a share of a class's area, which keeps volumes within 1%
     vote_sigma: float = 1.5  # in pixels: the surroundings that decide which border pixels change class
     vote_reach: int = 3  # in pixels, twice that
+    block_pixels: int = 1_000_000  # interpolated at once, so that a CPU's cache holds them through all the taps
 
 
 _PARAMETERS: Final = _Parameters()
 
 
-def shift_slices(slices: Sequence[Tensor] | Tensor, offsets_pixels: NDArray | Tensor, labels: bool) -> Tensor:
-    """Each of the ``slices`` (Z, ..., X, Y) moved by its own of the offsets (Z, 2), as labels or as images."""
-    shift, pairs = shift_labels if labels else shift_image, zip(slices, offsets_pixels, strict=True)
-    return torch.stack([shift(pixels, offset) if offset.any() else pixels for pixels, offset in pairs])
+def shift_slices(slices: Tensor, offsets_pixels: NDArray | Tensor, labels: bool) -> Tensor:
+    """A copy of ``slices`` (Z, C, X, Y), each moved by its own of the offsets (Z, 2), as labels or as images."""
+    moved = _empty_like(slices)
+    shift, step = shift_labels, slices.shape[1]
+    if not labels:
+        shift, step = shift_image, max(1, _PARAMETERS.block_pixels // slices[0, 0].numel())
+    for (index, offset), start in product(enumerate(offsets_pixels.tolist()), range(0, slices.shape[1], step)):
+        block = index, slice(start, start + step)
+        moved[block] = shift(slices[block], offset) if any(offset) else slices[block]
+    return moved
 
 
 def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
@@ -45,7 +54,7 @@ def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
     if not any(fraction):
         return _translate(pixels, whole)
     values = pixels.to(torch.float64 if pixels.element_size() > 2 and pixels.dtype != torch.float32 else torch.float32)
-    floor = values.amin().clamp(max=0).nan_to_num(-math.inf)
+    floor = values.amin((-2, -1), keepdim=True).clamp(max=0).nan_to_num(-math.inf)
     for dim, part in zip((-2, -1), fraction, strict=True):
         if part:
             values = _interpolate(values, dim, part)
@@ -67,14 +76,24 @@ def shift_labels(labels: Tensor, offset_pixels: Offset) -> Tensor:
     whole, fraction = _split(offset_pixels)
     moved = _translate(labels, whole)
     images = moved.view(-1, *moved.shape[-2:])
-    occupied = images.bool().any(0)
+    occupied = images[..., None].view(torch.uint8).amax(0).amax(-1)  # by their bytes, which every type can compare
     if any(fraction) and occupied.any():
         corners = occupied.nonzero()
         (top, left), (bottom, right) = (corners.amin(0) - 1).clamp(min=0).tolist(), (corners.amax(0) + 2).tolist()
         box = images[:, top:bottom, left:right]
-        values, classes = box.double().unique(return_inverse=True)
-        box.copy_(values[_move_borders(classes, len(values), fraction, exempt=values == 0)])
+        if labels.dtype == torch.uint8:  # which need no sorting to be numbered
+            values, classes = torch.arange(int(box.amax()) + 1, device=box.device), box.contiguous()
+        else:
+            values, classes = box.double().unique(return_inverse=True)
+        box.copy_(values.take(_move_borders(classes, len(values), fraction, exempt=values == 0)))
     return moved
+
+
+def _empty_like(pixels: Tensor) -> Tensor:
+    """Contiguous. NumPy asks the system for huge pages, which a whole cine fills in a third of the time."""
+    if pixels.device != torch.device("cpu"):
+        return pixels.new_empty(pixels.shape)
+    return torch.from_numpy(np.empty(pixels.nbytes, np.uint8)).view(pixels.dtype).view(pixels.shape)
 
 
 def _split(offset_pixels: Offset) -> tuple[list[int], list[float]]:
@@ -112,16 +131,17 @@ def _interpolate(values: Tensor, dim: int, fraction: float) -> Tensor:
 def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt: Tensor) -> Tensor:
     """``classes`` (N, X, Y), numbered below ``count``, moved by at most half a pixel."""
     places, incoming, swept = _swept_pixels(classes, count, fraction)
-    _, height, width = classes.shape
+    (_, height, width), reach = classes.shape, _PARAMETERS.vote_reach
     image, i, j = places // (height * width), places // width % height, places % width
-    outgoing = classes[image, i, j]
+    padded, classes = pad(classes, (reach,) * 4, mode="replicate"), classes.long()
+    outgoing = classes.take(places)
 
-    steps = torch.arange(-_PARAMETERS.vote_reach, _PARAMETERS.vote_reach + 1, device=classes.device)
+    steps = torch.arange(-reach, reach + 1, device=classes.device)
     di, dj = torch.cartesian_prod(steps, steps).T
     distances = (di.double() + fraction[0]) ** 2 + (dj.double() + fraction[1]) ** 2
     closeness = torch.exp(-distances / (2 * _PARAMETERS.vote_sigma**2))  # float64, which autocast and TF32 spare
-    around = classes[image[:, None], (i[:, None] + di).clamp(0, height - 1), (j[:, None] + dj).clamp(0, width - 1)]
-    votes = ((around == incoming[:, None]).double() - (around == outgoing[:, None]).double()) @ closeness
+    around = padded.unfold(1, len(steps), 1).unfold(2, len(steps), 1)[image, i, j].flatten(1).double()
+    votes = (around.clone().eq_(incoming.double()[:, None]) - around.eq_(outgoing.double()[:, None])) @ closeness
 
     _, border, lengths = ((image * count + outgoing) * count + incoming).unique(return_inverse=True, return_counts=True)
     quotas = swept.new_zeros(len(lengths)).index_add_(0, border, swept).add(1e-6).round()
@@ -140,13 +160,12 @@ def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt
 
 def _swept_pixels(classes: Tensor, count: int, fraction: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
     """Each pixel (as a flat index) that another class sweeps into, that class, and the share that it covers."""
-    rows, columns = (torch.arange(size, device=classes.device) for size in classes.shape[1:])
+    padded, (_, height, width) = pad(classes, (1, 1, 1, 1), mode="replicate"), classes.shape
     (u, v), (di, dj) = (abs(part) for part in fraction), (1 if part > 0 else -1 for part in fraction)
     keys, shares = [], []
     for step_i, step_j, share in ((di, 0, u * (1 - v)), (0, dj, (1 - u) * v), (di, dj, u * v)):
-        above, beside = (rows - step_i).clamp(0, len(rows) - 1), (columns - step_j).clamp(0, len(columns) - 1)
-        neighbours = classes.index_select(1, above).index_select(2, beside).flatten()
-        places = (neighbours != classes.flatten()).nonzero()[:, 0]
+        neighbours = padded.narrow(1, 1 - step_i, height).narrow(2, 1 - step_j, width).flatten()
+        places = (neighbours ^ classes.flatten()).nonzero()[:, 0]
         keys.append(places * count + neighbours[places])
         shares.append(torch.full(places.shape, share, dtype=torch.float64, device=classes.device))
     distinct, inverse = torch.cat(keys).unique(return_inverse=True)

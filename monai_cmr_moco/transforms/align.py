@@ -71,7 +71,7 @@ class _Align(Transform):
         pixels = slices.pixels if is_one_hot(slices.pixels) else slices.frames(frames, frame_count)
         labels, affines = self.values.translate(pixels, slices.name), slices.affines.clone()
         if packed := metadata.unpack(slices.source.meta.get(metadata.BEFORE_RESAMPLING), labels):
-            labels = packed[0].to(labels.device)
+            labels = list(packed[0].to(pixels.device))
             affines[:, :3, 3] += packed[1] @ affines[0, :3, :2].T
         return [Section(view, *plane) for plane in zip(affines, labels, strict=True)]
 

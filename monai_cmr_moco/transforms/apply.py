@@ -58,7 +58,7 @@ class ApplyShifts(InvertibleTransform):
         carried = own[alone].numpy() if alone is not None else shift_of_grid(view, own, is_stack=True)
         placement = Placement.onto(geometry.translated(affines[0], carried), list(affines), own.numpy())
         offsets, translation = torch.from_numpy(placement.offsets) * (alone is None), torch.from_numpy(carried)
-        labels = looks_like_labels(slices.pixels) if self.labels is None else self.labels
+        labels = bool(offsets.any()) and (looks_like_labels(slices.pixels) if self.labels is None else self.labels)
         moved = _moved(slices, translation, offsets, labels)
         # Invertd(nearest_interp=True) changes the entry "mode".
         applied = {"table": shifts["shift"].cpu(), "translation": translation, "offsets": offsets}
@@ -132,9 +132,9 @@ def _shifts_of(slices: Slices, shifts: Shifts) -> tuple[Tensor, View]:
 
 def _moved(slices: Slices, translation: Tensor, offsets: Tensor, labels: bool) -> MetaTensor:
     pixels = slices.pixels
-    if labels and is_one_hot(pixels) and has_background(pixels):
+    if labels and offsets.any() and is_one_hot(pixels) and has_background(pixels):
         classes = shift_slices(pixels.float().argmax(1, keepdim=True), offsets, labels)
-        moved = slices.with_pixels(torch.zeros_like(pixels).scatter_(1, classes, 1) if offsets.any() else pixels)
+        moved = slices.with_pixels(torch.zeros_like(pixels).scatter_(1, classes, 1))
     else:
         moved = slices.with_pixels(shift_slices(pixels, offsets, labels))
     # The original affine too, or resampling to it, as SaveImage can, would undo the shift.

@@ -1,6 +1,6 @@
 """What a tensor's channels hold: frames of a cine, or classes of a one-hot label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import Final, Literal
 
@@ -32,9 +32,13 @@ def pick_frames(tensor: MetaTensor, frames: Frames, of: int, name: str) -> list[
 
 def is_one_hot(pixels: Tensor) -> bool:
     """Whether the channels of ``pixels`` (planes, C, X, Y) are classes, or their probabilities, rather than frames."""
-    if pixels.shape[1] == 1 or pixels.amax() > 1 + _ROUNDING:  # which spares a cine of labels the sum
+    if pixels.shape[1] == 1:
         return False
-    return bool(pixels.float().amin() >= 0 and 0 < pixels.sum(1).amax() < 1 + _ROUNDING)
+    for plane in pixels:  # of a cine, the first that shows anything settles it
+        low, high = plane.aminmax()
+        if not 0 <= low <= high < 1 + _ROUNDING or (high and plane.sum(0).amax() >= 1 + _ROUNDING):
+            return False
+    return bool(pixels.amax() > 0)
 
 
 def has_background(one_hot: Tensor) -> bool:
@@ -46,26 +50,29 @@ def has_background(one_hot: Tensor) -> bool:
 
 def looks_like_labels(pixels: Tensor) -> bool:
     """Whether ``pixels`` hold whole numbers that the command, too, would take for labels."""
-    return _is_whole(pixels) and holds_labels(_rounded(pixels).cpu().numpy())
+    planes, channels = pixels.shape[:2]
+    sample = torch.stack([pixels[n % planes, n % channels] for n in range(max(planes, channels))])  # each at least once
+    return (classes := _whole_numbers(sample)) is not None and holds_labels(classes.cpu().numpy())
 
 
-def label_map(pixels: Tensor, name: str) -> Tensor:
-    """The class values (planes, frames, X, Y) of a label map or of a one-hot tensor (planes, C, X, Y)."""
+def label_maps(pixels: Tensor, name: str) -> Iterator[Tensor]:
+    """Each plane's class values (frames, X, Y), of a label map or of a one-hot tensor (planes, C, X, Y)."""
     if is_one_hot(pixels):
         if not has_background(pixels):
             raise MocoError(f"{name} is one-hot without a background channel; keep that as channel 0.")
-        return pixels.float().argmax(1, keepdim=True)
-    if not _is_whole(pixels):
-        raise MocoError(f"{name} holds values that are not whole; give labels, and resample them with mode='nearest'.")
-    return _rounded(pixels)
+        pixels = pixels.float().argmax(1, keepdim=True)
+    for plane in pixels:
+        if (classes := _whole_numbers(plane.contiguous())) is None:
+            message = f"{name} holds values that are not whole; give labels, and resample them with mode='nearest'."
+            raise MocoError(message)
+        yield classes
 
 
-def _is_whole(pixels: Tensor) -> bool:
-    return not pixels.is_floating_point() or bool((pixels - pixels.round()).abs().amax() <= _ROUNDING)
-
-
-def _rounded(pixels: Tensor) -> Tensor:
-    return (pixels.round() if pixels.is_floating_point() else pixels).int()
+def _whole_numbers(pixels: Tensor) -> Tensor | None:
+    if not pixels.is_floating_point():
+        return pixels if pixels.dtype == torch.uint8 else pixels.int()
+    rounded = pixels.round()
+    return rounded.int() if (pixels - rounded).abs_().amax() <= _ROUNDING else None
 
 
 @dataclass(frozen=True)
@@ -81,17 +88,21 @@ class LabelValues:
         if given and (None in (self.blood_pool, self.myocardium) or len(set(given)) < len(given)):
             raise MocoError("Give both blood_pool= and myocardium=, as two different classes, or neither.")
 
-    def translate(self, pixels: Tensor, name: str) -> Tensor:
-        """A label map or one-hot tensor as uint8 (planes, frames, X, Y) in our values. Other classes are background."""
-        classes = label_map(pixels, name)
-        if self.blood_pool is not None:
-            pairs = zip(astuple(self), (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE), strict=True)
-            classes = torch.stack(
-                [(classes == theirs).byte() * ours for theirs, ours in pairs if theirs is not None]
-            ).sum(0)
-        elif classes.amax() > MYOCARDIUM or classes.amin() < 0:
-            raise MocoError(
-                f"{name} has classes besides 0, 1 and 2; say which are the left ventricle's "
-                "with blood_pool= and myocardium=."
-            )
-        return classes.byte()
+    def translate(self, pixels: Tensor, name: str) -> list[Tensor]:
+        """Each of :func:`label_maps` as uint8 in our values, with other classes as background. It may be no copy."""
+        return [self._in_our_values(classes, name).byte() for classes in label_maps(pixels, name)]
+
+    def _in_our_values(self, classes: Tensor, name: str) -> Tensor:
+        if self.blood_pool is None:
+            low, high = classes.aminmax()
+            if low < 0 or high > MYOCARDIUM:
+                raise MocoError(
+                    f"{name} has classes besides 0, 1 and 2; say which are the left ventricle's "
+                    "with blood_pool= and myocardium=."
+                )
+            return classes
+        labels = torch.zeros_like(classes)
+        for theirs, ours in zip(astuple(self), (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE), strict=True):
+            if theirs is not None:
+                labels.add_(classes.clone().eq_(theirs), alpha=ours)
+        return labels

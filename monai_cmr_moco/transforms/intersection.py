@@ -13,7 +13,7 @@ from torch import Tensor
 from monai_cmr_moco.alignment import intersect
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.transforms.channels import is_one_hot, label_map
+from monai_cmr_moco.transforms.channels import is_one_hot, label_maps
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.planes import Slices, name_inputs
 
@@ -43,7 +43,7 @@ class PlaneIntersection(Transform):
         sections, forms = [], set()
         for name, other in others.items():
             stack = Slices.of(other, name)
-            classes = label_map(stack.pixels, name).long()
+            classes = [each.long() for each in label_maps(stack.pixels, name)]
             forms.add((len(other), is_one_hot(stack.pixels)))
             # Geometry alone says what crosses what, so any view will do.
             sections += [Section("sa", *plane) for plane in zip(stack.affines, classes, strict=True)]

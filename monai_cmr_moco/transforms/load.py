@@ -12,10 +12,12 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 from monai.utils import MetaKeys, SpaceKeys
+from numpy.typing import NDArray
 from torch import Tensor
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
 from monai_cmr_moco.core.placement import Placement, is_one_stack
 from monai_cmr_moco.core.plane import Cine, Plane
@@ -85,11 +87,9 @@ class LoadStudy(Transform):
             view, offsets, meta = planes[0].view, placement.offsets, self._metadata(study, planes, placement)
             parts: dict[str, Tensor] = {}
             if all(plane.cine for plane in planes):
-                images = [self._read(study, plane, plane.cine).float() for plane in planes if plane.cine]
-                parts[image_name(view)] = shift_slices(images, offsets, labels=False)
+                parts[image_name(view)] = self._read(study, planes, offsets, labels=False)
             if all(plane.labels for plane in planes):
-                users = [self._read(study, plane, plane.labels) for plane in planes if plane.labels]
-                labels = shift_slices(users, offsets, labels=True)
+                labels = self._read(study, planes, offsets, labels=True)
                 parts[label_name(view)] = left_ventricle(labels)
                 if self.right_ventricle and view == "sa":
                     parts[RIGHT_VENTRICLE_NAME] = (labels == RIGHT_VENTRICLE).byte()
@@ -109,11 +109,16 @@ class LoadStudy(Transform):
                 named = deepcopy(meta) | {"filename_or_obj": f"{study.name}/{study.name}_{key}{suffix}"}
                 yield key + suffix, MetaTensor(slices.movedim(0, -1), meta=named)
 
-    def _read(self, study: Study, plane: Plane, cine: Cine) -> Tensor:
+    def _read(self, study: Study, planes: Sequence[Plane], offsets: Floats, labels: bool) -> Tensor:
+        """The planes' images or labels (planes, frames, X, Y), on the grid of their stack."""
+        cines = [self._frames(study, p, cine) for p in planes if (cine := p.labels if labels else p.cine)]
+        slices = torch.from_numpy(np.array(cines, np.uint8 if labels else np.float32, order="C"))
+        return shift_slices(slices, offsets, labels) if offsets.any() else slices
+
+    def _frames(self, study: Study, plane: Plane, cine: Cine) -> NDArray:
         if cine.frame_count != plane.frame_count and any(self.frames or ()):
             raise MocoError(f"The label file of {plane.source} has one frame, so frames={self.frames} cannot be used.")
-        frames = study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0]
-        return torch.from_numpy(np.array(cine.read(frames), order="C"))
+        return cine.read(study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0])
 
     def _metadata(self, study: Study, planes: Sequence[Plane], placement: Placement) -> dict[str, Any]:
         plane, intervals = planes[0], [plane.frame_interval_ms for plane in planes if plane.frame_interval_ms]

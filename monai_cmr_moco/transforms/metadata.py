@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from io import BytesIO
 from typing import Final
@@ -44,19 +44,21 @@ def unpack_notices(tensor: MetaTensor, planes: Sequence[tuple[View, int]]) -> li
     ]
 
 
-def pack(pixels: Tensor, *values: Tensor, segmenter: Segmenter | None = None) -> bytes:
+def pack(pixels: Iterable[Tensor], *values: Tensor, segmenter: Segmenter | None = None) -> bytes:
     """``values`` that hold only for these ``pixels`` and, if one is given, this ``segmenter``."""
     np.savez_compressed(packed := BytesIO(), *(value.cpu().numpy() for value in values))
     return _digest(pixels, segmenter) + packed.getvalue()
 
 
-def unpack(packed: bytes | None, pixels: Tensor, segmenter: Segmenter | None = None) -> list[Tensor]:
+def unpack(packed: bytes | None, pixels: Iterable[Tensor], segmenter: Segmenter | None = None) -> list[Tensor]:
     """The values that were packed, on the CPU; none unless they hold for these ``pixels`` and this ``segmenter``."""
     if not packed or not packed.startswith(digest := _digest(pixels, segmenter)):
         return []
     return list(map(torch.from_numpy, np.load(BytesIO(packed[len(digest) :])).values()))
 
 
-def _digest(pixels: Tensor, segmenter: Segmenter | None) -> bytes:
-    networks = segmenter and (segmenter.fingerprints, segmenter.precision)
-    return hashlib.sha256(f"{networks} {tuple(pixels.shape)}".encode() + pixels.cpu().numpy().tobytes()).digest()
+def _digest(planes: Iterable[Tensor], segmenter: Segmenter | None) -> bytes:
+    digest = hashlib.sha256(str(segmenter and (segmenter.fingerprints, segmenter.precision)).encode())
+    for plane in planes:
+        digest.update(str(plane.shape).encode() + plane.cpu().numpy().tobytes())
+    return digest.digest()

@@ -62,7 +62,8 @@ class Slices:
 
     def frames(self, frames: Frames, of: int) -> Tensor:
         """The pixels at the phases of ``frames``, which count among the stack's ``of`` frames."""
-        return self.pixels[:, pick_frames(self.source, frames, of, self.name)]
+        channels = pick_frames(self.source, frames, of, self.name)
+        return self.pixels if channels == list(range(len(self.source))) else self.pixels[:, channels]
 
     @property
     def only_plane(self) -> int | None:
@@ -80,10 +81,12 @@ class Slices:
         width, height = self.pixels.shape[2:]
         return self.affines[:, :3] @ self.affines.new_tensor([(width - 1) / 2, (height - 1) / 2, 0, 1])
 
-    def with_pixels(self, planes: Sequence[Tensor] | Tensor) -> MetaTensor:
-        """New (C, X, Y) ``planes`` on this grid, with a copy of the metadata and of the history to invert."""
-        stacked = torch.stack(list(planes), self.axis + 1).to(self.source.device)
-        return MetaTensor(stacked).copy_meta_from(self.source)
+    def with_pixels(self, pixels: Tensor) -> MetaTensor:
+        """New ``pixels`` on this grid, with a copy of the metadata and of the history to invert.
+
+        Each plane stays whole in memory, which is how every later step reads it.
+        """
+        return MetaTensor(pixels.to(self.source.device).movedim(0, self.axis + 1)).copy_meta_from(self.source)
 
 
 class Row(NamedTuple):

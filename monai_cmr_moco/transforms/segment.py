@@ -81,7 +81,9 @@ class SegmentLV(Transform):
         for slices, view in study.items():
             frames = pick_frames(slices.source, self.frames, count, slices.name)
             settled = _settled_labels(slices, (given or {}).get(slices.name), segmenter)
-            for index, (affine, pixels) in enumerate(zip(slices.affines, slices.pixels[:, frames], strict=True)):
+            for index, (affine, pixels) in enumerate(
+                zip(slices.affines, slices.frames(self.frames, count), strict=True)
+            ):
                 sections.append(Section.of_image(view, affine, pixels.float()))
                 known.append({n: settled[frame][index] for n, frame in enumerate(frames) if frame in settled})
         found = iter(segmenter.segment(sections, known))
@@ -100,7 +102,8 @@ def _settled_labels(image: Slices, given: Tensor | None, segmenter: Segmenter) -
     """Labels (planes, X, Y) by the image's channel: those ``given`` in our values, or those that loading found."""
     first = pick_frames(image.source, None, len(image.source), image.name)
     if given is not None:
-        labels = given.as_subclass(Tensor).to(image.pixels.device).movedim(image.axis + 1, 0).float().round().byte()
+        labels = given.as_subclass(Tensor).to(image.pixels.device).movedim(image.axis + 1, 0)
+        labels = (labels.round() if labels.is_floating_point() else labels).byte()
         frames = range(len(image.source)) if len(given) == len(image.source) else first
         return dict(zip(frames, labels.unbind(1), strict=True))
     packed = image.source.meta.get(metadata.SEGMENTATION)

@@ -76,11 +76,11 @@ class FitVentricle(Transform):
         """The ventricle of named labels. ``right`` has masks of the right ventricle under the same names."""
         study = study_slices(labels, views)
         rows, count = rows_of(study), usual_frame_count(study)
-        pixels = {slices: self._both_ventricles(slices, right.get(slices.name)).cpu() for slices in study}
+        pixels = {slices: self._both_ventricles(slices, right.get(slices.name)) for slices in study}
         remaining = {slices: remaining_shifts(slices, shifts) for slices in study}
         moves = torch.stack([remaining[row.slices][row.index] for row in rows])
         sections = [
-            Section(row.view, row.slices.affines[row.index], pixels[row.slices][row.index]).shifted(move)
+            Section(row.view, row.slices.affines[row.index], pixels[row.slices][row.index].cpu()).shifted(move)
             for row, move in zip(rows, moves, strict=True)
         ]
         stack = [slices for slices, view in study.items() if view == "sa" and len(slices.source) == count]
@@ -94,14 +94,19 @@ class FitVentricle(Transform):
         )
         return replace(ventricle, notices=tuple(notices))
 
-    def _both_ventricles(self, slices: Slices, right: Tensor | None) -> Tensor:
-        pixels = self.values.translate(slices.pixels, slices.name)
+    def _both_ventricles(self, slices: Slices, right: Tensor | None) -> list[Tensor]:
+        planes = self.values.translate(slices.pixels, slices.name)
         if right is None:
-            return pixels
+            return planes
         mask = Slices.of(right, f"The right ventricle of {slices.name}")
-        if mask.pixels.shape != pixels.shape or not torch.allclose(mask.affines, slices.affines, atol=0.01):
+        shape = (len(planes), *planes[0].shape)
+        if mask.pixels.shape != shape or not torch.allclose(mask.affines, slices.affines, atol=0.01):
             raise MocoError(f"{mask.name} is on another grid; give both keys to every spatial transform.")
-        return pixels.masked_fill((pixels == 0) & (mask.pixels > 0.5), RIGHT_VENTRICLE)
+        inside = (each > 0.5 if each.is_floating_point() else each.byte().clamp(max=1) for each in mask.pixels)
+        return [
+            left.add(left.clone().eq_(0).mul_(each), alpha=RIGHT_VENTRICLE)
+            for left, each in zip(planes, inside, strict=True)
+        ]
 
 
 class FitVentricled(StudyMapTransform):

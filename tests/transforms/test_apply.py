@@ -134,3 +134,22 @@ def test_parallel_long_axis_planes_move_as_in_the_commands_file(labels):
     moved = ApplyShifts()(stack, table)
     torch.testing.assert_close((moved.affine - stack.affine)[:3, 3], moves.mean(0))
     assert torch.equal(moved[..., 1], single[..., 0].roll(1, 1))
+
+
+def test_a_long_cine_moves_as_its_frames_do_and_passes_gradients_on(aligned):
+    image = stock.GaussianSmooth((2, 2, 0.01))(aligned["lv_sa"])
+    gains = torch.linspace(-1, 1, 90).requires_grad_()
+    moved = ApplyShifts()(image * gains[:, None, None, None], aligned["shifts"]).as_tensor()
+    for frame in (0, 89):
+        alone = ApplyShifts()(image * gains[frame].item(), aligned["shifts"]).as_tensor()
+        assert torch.equal(moved[frame], alone[0])
+    moved.sum().backward()
+    assert (gains.grad > 0).all()
+
+
+def test_one_channel_or_one_slice_shows_an_image_among_blank_ones(aligned):
+    image = stock.GaussianSmooth((2, 2, 0.01))(aligned["lv_sa"])
+    late, single = image * torch.eye(13)[-1, :, None, None, None], image * torch.eye(image.shape[-1])[5]
+    for tensor in (late, single):
+        as_image = ApplyShifts(labels=False)(tensor, aligned["shifts"])
+        assert torch.equal(ApplyShifts()(tensor, aligned["shifts"]), as_image)
