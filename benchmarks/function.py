@@ -27,7 +27,7 @@ from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.core.ventricle import Ventricle
 from monai_cmr_moco.pipeline.batches import Executor
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import complete, find_shifts
+from monai_cmr_moco.pipeline.steps import find_shifts, follow_heartbeat, measure
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.simulation import DISEASES, Breathing, SimulatedStudy, simulate_study
 from monai_cmr_moco.ventricle import fit_ventricle, mesh
@@ -129,7 +129,7 @@ def print_biv_me(data: Path) -> None:
     rows = {"biv-me's fit": [volume[0], volume.min(), mass[0], 100 * mass.std() / mass.mean(), *[np.nan] * 3]}
     for title, folder in (("From biv-me's contours", "contours"), ("From the images", "studies")):
         settings, location = Settings(), StudyLocation("siemens_full", (data / folder / "siemens_full",))
-        result = complete(find_shifts(location, settings), settings, Executor(settings))
+        result = measure(follow_heartbeat(find_shifts(location, settings), settings, Executor(settings)), settings)
         names = ("edv_ml", "esv_ml", "mass_g", "mass_sd_percent", "surface_distance_mm")
         left_out = left_out_distances(result.correction.apply(result.cines))
         rows[title] = [*(result.ventricle.measures[name] for name in names), *left_out]

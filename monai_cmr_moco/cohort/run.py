@@ -65,13 +65,16 @@ def correct(
     inputs = [Path(studies)] if isinstance(studies, str | PathLike) else [Path(study) for study in studies]
     if not (locations := find_studies(inputs)):
         raise MocoError("There is no study to correct.")
-    planning.check_output_is_apart(inputs, Path(output))
-    planning.rename_earlier_results(locations, OutputFolder(Path(output)))
-    planning.check_none_counts_twice(inputs, locations, OutputFolder(Path(output)))
-    if shard is not None:
-        locations = planning.take_shard(locations, shard)
     return correct_locations(
-        locations, Path(output), settings, workers=workers, timeout=timeout, scheduler=scheduler, progress=progress
+        locations,
+        Path(output),
+        settings,
+        inputs=inputs,
+        workers=workers,
+        timeout=timeout,
+        scheduler=scheduler,
+        shard=shard,
+        progress=progress,
     )
 
 
@@ -80,12 +83,19 @@ def correct_locations(
     output: Path,
     settings: Settings,
     *,
+    inputs: Sequence[Path] = (),
     workers: int | None = None,
     timeout: float | None = None,
     scheduler: str | None = None,
+    shard: str | None = None,
     progress: bool = False,
 ) -> list[Summary]:
-    """:func:`correct`, for studies that are already found."""
+    """:func:`correct`, for studies that are already found, in ``inputs`` if these are known."""
+    planning.check_output_is_apart(inputs, output)
+    planning.rename_earlier_results(locations, OutputFolder(output))
+    planning.check_none_counts_twice(inputs, locations, OutputFolder(output))
+    if shard is not None:
+        locations = planning.take_shard(locations, shard)
     folder = OutputFolder(output.resolve())
     paths = [path for location in locations for path in location.paths]
     planning.check_output_is_apart(paths, output, {location.name for location in locations})

@@ -85,7 +85,8 @@ def pixel_to_world(affine: Floats, pixels: ArrayLike) -> Floats:
 
 def vector_to_pixels(affine: Floats, vectors: ArrayLike) -> Floats:
     """The in-plane part of ``vectors`` (..., 3), in pixels (..., 2)."""
-    return np.asarray(vectors) @ np.linalg.pinv(affine[:3, :2]).T
+    axes = affine[:3, :2]
+    return np.asarray(vectors) @ axes @ np.linalg.inv(axes.T @ axes)  # A fifth of the time of np.linalg.pinv.
 
 
 def world_to_pixel(affine: Floats, points: ArrayLike) -> Floats:

@@ -1,8 +1,9 @@
 """A plane as it lies on disk: its geometry, and pixels that are read on demand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -16,6 +17,12 @@ from monai_cmr_moco.core.views import View, plane_name
 def matching_frame(frame: int, of: int, count: int) -> int:
     """Among ``count`` frames of one heartbeat, the nearest in phase to ``frame`` among ``of``."""
     return round(frame * count / of) % count
+
+
+def usual_interval_ms(intervals: Iterable[float | None]) -> float | None:
+    """The median of the frame intervals that are known. The heart rate differs between breath-holds."""
+    known = [interval for interval in intervals if interval]
+    return median(known) if known else None
 
 
 class Cine(Protocol):

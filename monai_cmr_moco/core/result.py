@@ -25,6 +25,7 @@ class Result:
         method: The aligner that found them.
         cines: Each plane with all its own frames, if the whole heartbeat is labelled.
         end_diastole: The study's frame with the largest cavity, if ``cines`` show it; or else the first of ``frames``.
+        drawn_frames: The study's frames that the user singled out by labelling them.
         ventricle: The surfaces and measures, if they were asked for and could be fitted.
         shape_model_mesh: The paper's shape model, as fitted at end-diastole.
         figures: The measured columns of ``summary.csv``.
@@ -38,6 +39,7 @@ class Result:
     method: str = "joint"
     cines: Sequence[Section] | None = None
     end_diastole: int = 0
+    drawn_frames: frozenset[int] = frozenset()
     ventricle: Ventricle | None = None
     shape_model_mesh: Mesh | None = None
     figures: Mapping[str, float] = field(default_factory=dict)

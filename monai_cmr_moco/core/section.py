@@ -18,7 +18,8 @@ class Section:
         affine: (4, 4) float64, from the centre of pixel ``(i, j, 0)`` to RAS+ mm.
         labels: (frames, X, Y) uint8, with the values of :mod:`monai_cmr_moco.core.labels`. It has no frames until
             the plane is segmented.
-        image: (frames, X, Y) float32 on any intensity scale, if the study has images.
+        image: (frames, X, Y) float32 on any intensity scale, if the study has images. It may be a view of a file's
+            pixels, in any memory order, and must not be written to.
     """
 
     view: View

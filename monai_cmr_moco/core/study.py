@@ -58,6 +58,11 @@ class Study:
         """The usual number of frames in the short-axis stack, to which the user's frame numbers refer."""
         return mode(plane.frame_count for plane in self.of_view("sa") or self.planes)
 
+    @property
+    def usual_slices(self) -> tuple[Plane, ...]:
+        """The short-axis slices that have the usual number of frames."""
+        return tuple(plane for plane in self.of_view("sa") if plane.frame_count == self.frame_count)
+
     def frames_of(self, plane: Plane, frames: Sequence[int] | None) -> list[int]:
         """The plane's own frames at the phases of the study's ``frames``; planes differ in their counts.
 

@@ -17,7 +17,7 @@ from monai_cmr_moco.pipeline.batches import Executor, Gpus, segmenter_for
 from monai_cmr_moco.pipeline.edits import EditedFiles
 from monai_cmr_moco.pipeline.exam import Exam, share_a_plane
 from monai_cmr_moco.pipeline.output_folder import NAME_TAKEN, RECORD, SHIFTS, OutputFolder, file_digests
-from monai_cmr_moco.pipeline.outputs import write_outputs
+from monai_cmr_moco.pipeline.outputs import measure_and_write
 from monai_cmr_moco.pipeline.provenance import Provenance
 from monai_cmr_moco.pipeline.record import Record, library_versions
 from monai_cmr_moco.pipeline.settings import Settings
@@ -72,10 +72,10 @@ def _update(
         message = f"{place} is the result of another exam; give this one another name or output folder."
         raise StudyError(message, NAME_TAKEN)
     study, edits = edited.read(result.study)
-    result = steps.complete(replace(result, study=study), settings, executor, edits)
+    result = steps.follow_heartbeat(replace(result, study=study), settings, executor, edits)
 
     with output.replacing(location.name, superseded=edited.new) as folder:
-        write_outputs(result, settings, folder)
+        result = measure_and_write(result, settings, folder)
         files = file_digests(folder)
         edited.keep_in(folder)
         summary = _summary(result, provenance, provenance.result_id(files[SHIFTS]))

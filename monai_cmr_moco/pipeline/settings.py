@@ -26,7 +26,7 @@ class Settings:
         method: ``"joint"``, the paper's ``"ssd"``, or its image-based baseline ``"nmi"``.
         in_plane_only: Move no plane along its normal.
         frames: The frames to estimate the shifts on, from 0, or ``"all"``. By default the first; or end-diastole,
-            where outputs beyond the shifts show that the cine starts elsewhere.
+            if the cine turns out to start in systole.
         use_labels: Use the label files beside the images, and segment only what they leave out.
         outputs: Any of ``shifts``, ``cines``, ``labels``, ``function``, ``picture`` and ``report``, which together
             are ``default``; and ``all-labels``, ``surfaces``, ``volume``, ``planes``, ``dicom``, ``seg`` and ``mesh``.
@@ -75,6 +75,11 @@ class Settings:
     @property
     def shifts_only(self) -> bool:
         return self.outputs <= {"shifts"}
+
+    @property
+    def labels_heartbeat(self) -> bool:
+        """Whether an output shows end-diastole or all frames' labels, and so is more than a copy of the input."""
+        return not self.outputs <= {"shifts", "cines", "dicom"}
 
     @property
     def fits_ventricle(self) -> bool:

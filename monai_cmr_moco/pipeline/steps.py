@@ -1,17 +1,21 @@
 """One study, from its files to its result, which ``outputs`` then writes."""
 
+from contextlib import suppress
 from dataclasses import replace
-from statistics import median
+from functools import partial
 
 from monai_cmr_moco.alignment import align
+from monai_cmr_moco.core.cores import spare_core
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.notice import Notice
+from monai_cmr_moco.core.plane import usual_interval_ms
 from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.io import read_study
+from monai_cmr_moco.io.volumes import VolumeCine
 from monai_cmr_moco.pipeline.assessment import assess
 from monai_cmr_moco.pipeline.batches import Executor, segment, segment_and_align
-from monai_cmr_moco.pipeline.diastole import reason_to_align_at
+from monai_cmr_moco.pipeline.diastole import is_clearly_full, looks_contracted, reason_to_align_at
 from monai_cmr_moco.pipeline.edits import NO_EDITS, Edits
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.selection import known_labels, read_sections
@@ -23,21 +27,41 @@ def find_shifts(location: StudyLocation, settings: Settings, executor: Executor 
     study = read_study(location, settings.choices, use_labels=settings.use_labels)
     frames = settings.frames_of(study)
     sections, known = read_sections(study, frames), known_labels(study, frames)
-    return (executor or Executor(settings)).run(segment_and_align, study, sections, known)
+    with spare_core() as hand_over:
+        hand_over([] if settings.shifts_only else [partial(_unpack_volumes, study)])
+        return (executor or Executor(settings)).run(segment_and_align, study, sections, known)
 
 
-def complete(result: Result, settings: Settings, executor: Executor, edits: Edits = NO_EDITS) -> Result:
-    """Add what the outputs need beyond the shifts: the labels of the whole heartbeat, its measures, and the figures."""
-    if edits or not settings.shifts_only:
-        result, drawn = _label_heartbeat(result, executor, edits)
-        result = _align_again(result, settings, edits)
-        if settings.fits_ventricle:
-            result = _fit_ventricle(result, drawn)
-    return assess(result, settings)
+def follow_heartbeat(result: Result, settings: Settings, executor: Executor, edits: Edits = NO_EDITS) -> Result:
+    """Label all frames if the outputs or the shifts need that. After this, the shifts are final."""
+    if edits or settings.labels_heartbeat or _may_be_systole(result, settings, executor):
+        return _align_again(_label_heartbeat(result, executor, edits), settings, edits)
+    return replace(
+        result, end_diastole=(result.study.planes[0].first_frame + result.frames[0]) % result.study.frame_count
+    )
 
 
-def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> tuple[Result, set[int]]:
-    """Segment the frames that have no labels yet, and find end-diastole. Also gives the frames that the user drew."""
+def measure(result: Result, settings: Settings) -> Result:
+    """Add the ventricle's surfaces and the figures, as far as the outputs need them."""
+    return assess(_fit_ventricle(result) if settings.fits_ventricle else result, settings)
+
+
+def _unpack_volumes(study: Study) -> None:
+    """A volume keeps what it has unpacked. A fault shows when its frames are read again, if its planes are used."""
+    for cine in {p.cine.volume: p.cine for p in study.planes if isinstance(p.cine, VolumeCine)}.values():
+        with suppress(StudyError):
+            cine.read(range(cine.frame_count))
+
+
+def _may_be_systole(result: Result, settings: Settings, executor: Executor) -> bool:
+    """For the shifts alone, reading further frames would double the time, so that takes a reason."""
+    if settings.shifts_only and (settings.frames is not None or not looks_contracted(result.sections)):
+        return False
+    return not is_clearly_full(result, executor)
+
+
+def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> Result:
+    """Segment the frames that have no labels yet, and find end-diastole."""
     study = result.study
     users = known_labels(study, None)
     known = [
@@ -48,8 +72,8 @@ def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> tuple[
     ]
     cines = executor.run(segment, study, read_sections(study, None), known)
     # Labels of the whole beat single out no frame.
-    drawn = set().union(*(frames for frames in (edits.frames(study), users[0]) if len(frames) < study.frame_count))
-    return replace(result, cines=cines, end_diastole=end_diastole(cines, study.frame_count, drawn)), drawn
+    drawn = frozenset().union(*(each for each in (edits.frames(study), users[0]) if len(each) < study.frame_count))
+    return replace(result, cines=cines, end_diastole=end_diastole(cines, study.frame_count, drawn), drawn_frames=drawn)
 
 
 def _align_again(result: Result, settings: Settings, edits: Edits) -> Result:
@@ -69,18 +93,12 @@ def _align_again(result: Result, settings: Settings, edits: Edits) -> Result:
     return replace(result, frames=frames, sections=sections, correction=correction).with_notices(notice)
 
 
-def _fit_ventricle(result: Result, drawn: set[int]) -> Result:
+def _fit_ventricle(result: Result) -> Result:
     study, shifts, cines = result.study, result.correction.shifts, result.correction.apply(result.cines or ())
+    interval_ms = usual_interval_ms(plane.frame_interval_ms for plane in study.usual_slices)
     try:
-        fitted = fit_ventricle(cines, study.frame_count, _frame_interval(study), shifts=shifts, drawn=drawn)
+        fitted = fit_ventricle(cines, study.frame_count, interval_ms, shifts=shifts, drawn=result.drawn_frames)
     except StudyError as error:
         reason = str(error)[0].lower() + str(error)[1:].removesuffix(".")
         return result.with_notices(Notice("note", "no_surfaces", reason))
     return replace(result, ventricle=fitted, end_diastole=fitted.end_diastole)
-
-
-def _frame_interval(study: Study) -> float | None:
-    """In ms. The heart rate differs between breath-holds, so this is the median of the stack."""
-    usual = [plane for plane in study.of_view("sa") if plane.frame_count == study.frame_count]
-    intervals = [plane.frame_interval_ms for plane in usual if plane.frame_interval_ms]
-    return median(intervals) if intervals else None

@@ -40,9 +40,12 @@ def read_section(
     plane: Plane, frames: Sequence[int], device: "torch.device | str", labels: Sequence[NDArray] = ()
 ) -> "Section":
     """A plane at its own ``frames``, with ``labels`` (X, Y) for each of them or for none."""
+    import torch
+
     from monai_cmr_moco.core.section import Section
 
-    image = _tensor(plane.cine.read(frames), np.float32, device) if plane.cine else None
+    # Without a copy, since the cines are most of a study's memory.
+    image = torch.from_numpy(np.require(plane.cine.read(frames), np.float32, "W")).to(device) if plane.cine else None
     stacked = _tensor(np.reshape(labels, (-1, *plane.shape)), np.uint8, device)
     return Section(plane.view, _tensor(plane.affine, np.float64, device), stacked, image)
 

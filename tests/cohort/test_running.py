@@ -110,15 +110,16 @@ def test_a_worker_imports_nothing_from_the_working_folder(cohort, tmp_path, monk
 
 
 def test_a_full_disk_stops_the_run_and_leaves_nothing_half_written(cohort, undisturbed, tmp_path, monkeypatch):
-    write = job.write_outputs
+    write = job.measure_and_write
 
     def fill_up(aligned, *arguments):
-        write(aligned, *arguments)
+        measured = write(aligned, *arguments)
         if aligned.study.name == "s02":
             raise OSError(errno.ENOSPC, "No space left on device")
+        return measured
 
     with monkeypatch.context() as patch:
-        patch.setattr(job, "write_outputs", fill_up)
+        patch.setattr(job, "measure_and_write", fill_up)
         with pytest.raises(MocoError, match="is full"):
             correct(cohort, tmp_path, outputs="shifts", workers=0)
     assert sorted(path.parent.name for path in tmp_path.rglob("shifts.csv")) == ["s00", "s01"]

@@ -86,7 +86,19 @@ def test_a_cine_that_starts_near_end_diastole_has_the_same_shifts_whatever_the_o
     assert shifts_of(tmp_path / "function/patient") == shifts_of(tmp_path / "shifts/patient")
 
 
-def test_no_image_is_segmented_twice(simulated, tmp_path, out, monkeypatch):
+@pytest.mark.parametrize("outputs", ["shifts", "cines"])
+def test_a_cine_that_starts_in_systole_has_the_same_shifts_whatever_the_outputs(study, tmp_path, outputs):
+    for path in study.glob("*.nii.gz"):
+        image = nib.load(path)
+        nib.save(nib.Nifti1Image(np.roll(image.dataobj, -1, 3), image.affine, image.header), path)
+    correct(study, tmp_path / "labels", outputs="labels")
+    assert "aligned_at_diastole" in correct(study, tmp_path / outputs, outputs=outputs)[0]["notices"]
+    assert shifts_of(tmp_path / outputs / "patient") == shifts_of(tmp_path / "labels/patient")
+
+
+@pytest.fixture
+def segmented(monkeypatch):
+    """The number of images that the networks were asked for, in each plane of each call."""
     segment_studies, counts = Segmenter.segment_studies, []
 
     def counting(self, studies, known):
@@ -94,8 +106,20 @@ def test_no_image_is_segmented_twice(simulated, tmp_path, out, monkeypatch):
         return segment_studies(self, studies, known)
 
     monkeypatch.setattr(Segmenter, "segment_studies", counting)
+    return counts
+
+
+@pytest.mark.parametrize(("outputs", "sampled"), [("shifts", []), ("cines", [2, 2, 2])])
+def test_copies_of_a_cine_that_starts_at_end_diastole_need_few_labels(
+    simulated, study, out, segmented, outputs, sampled
+):
+    correct(study, out, outputs=outputs)
+    assert segmented == [1] * len(simulated.study.planes) + sampled
+
+
+def test_no_image_is_segmented_twice(simulated, tmp_path, out, segmented):
     correct(write_dicom(as_dicom(simulated.study), tmp_path / "dicom"), out, outputs="all-labels,function")
-    assert sum(counts) == 3 * len(simulated.study.planes)
+    assert sum(segmented) == 3 * len(simulated.study.planes)
 
 
 def test_all_frames_can_be_aligned(labelled, out):

@@ -4,6 +4,7 @@ import nibabel as nib
 import nrrd
 import numpy as np
 import pytest
+import torch
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
@@ -37,7 +38,7 @@ def write_atria(simulated, path, view="4ch"):
 def assert_true_labels(study, simulated, views=VIEWS):
     for plane, true in zip(study.planes, simulated.study.planes, strict=True):
         assert (
-            np.array_equal(left_ventricle(plane.labels.read([0])), true.labels.read([0]))
+            np.array_equal(left_ventricle(torch.tensor(plane.labels.read([0]))), true.labels.read([0]))
             if plane.view in views
             else not plane.labels
         )
@@ -151,7 +152,9 @@ def test_labels_of_two_phases_are_a_cine_of_two_frames(simulated, write, tmp_pat
         write(f"label_{image_name(view)}_ED", view, frames=0)
         write(f"label_{image_name(view)}_ES", view, frames=2)
     for plane, true in zip(read(tmp_path).planes, simulated.study.planes, strict=True):
-        assert np.array_equal(left_ventricle(plane.labels.read(range(plane.frame_count))), true.labels.read([0, 2]))
+        assert np.array_equal(
+            left_ventricle(torch.tensor(plane.labels.read(range(plane.frame_count)))), true.labels.read([0, 2])
+        )
 
 
 def test_end_systolic_labels_are_not_mixed_with_end_diastolic_images(simulated, write, tmp_path):

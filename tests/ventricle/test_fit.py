@@ -13,7 +13,7 @@ from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.core.ventricle import MEASURES
 from monai_cmr_moco.pipeline.batches import Executor
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.pipeline.steps import complete, find_shifts
+from monai_cmr_moco.pipeline.steps import find_shifts, follow_heartbeat, measure
 from monai_cmr_moco.simulation import DISEASES, simulate_study
 from monai_cmr_moco.ventricle import fit_ventricle
 from tests.ventricle.phantom import SHRINKAGE, WALL, Phantom, codes, relabelled
@@ -193,7 +193,7 @@ def test_simulated_hearts_with_motion_and_noise(disease):
 
 def test_biv_mes_contours_give_its_volume_and_a_steady_mass(data):
     options, location = Settings(), StudyLocation("siemens_full", (data / "contours/siemens_full",))
-    fitted = complete(find_shifts(location, options), options, Executor(options)).ventricle
+    fitted = measure(follow_heartbeat(find_shifts(location, options), options, Executor(options)), options).ventricle
     assert (fitted.measures["edv_ml"], fitted.measures["mass_g"]) == pytest.approx((174.5, 132.6), rel=0.03)
     assert fitted.measures["mass_sd_percent"] < 1.5
     assert fitted.measures["surface_distance_mm"] < 0.7

@@ -73,7 +73,7 @@ def test_the_users_own_file_keeps_its_values_and_gives_rv_sa_its_frames(simulate
     result = replace(result, cines=read_sections(result.study, None))
     write_shifts(result, out / "shifts.csv")
     write_user_labels(result, out)
-    write_labels(result, out, right_ventricle=True)
+    write_labels(result, out, with_right=True)
     found = read_edited_labels([out / "lv_sa.nii.gz", out / "rv_sa.nii.gz"], result.study, out / "shifts.csv")
     assert found[2][1].unique().tolist() == [0, 1, 2, 3]
     np.testing.assert_array_equal(list(found[2].values()), result.cines[2].labels)

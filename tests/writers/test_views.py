@@ -195,7 +195,7 @@ def test_the_right_ventricle_gets_a_file_of_its_own(simulated, out):
     )
     write_labels(plain, out / "plain")
     write_labels(both, out / "left")
-    write_labels(both, out, right_ventricle=True)
+    write_labels(both, out, with_right=True)
     assert names(out / "left") == names(out / "plain")
     for name in names(out / "plain"):
         assert (out / name).read_bytes() == (out / "plain" / name).read_bytes()

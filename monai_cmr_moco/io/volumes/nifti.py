@@ -1,9 +1,10 @@
-"""NIfTI-1 and NIfTI-2 files. nibabel reads them from isal's gzip stream, and only as far as they are needed."""
+"""NIfTI-1 and NIfTI-2 files. nibabel parses the header, and isal unpacks only as many pixels as are needed."""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase
 from typing import BinaryIO, Final, cast
 
 import nibabel as nib
@@ -22,6 +23,7 @@ _MILLIMETRES: Final = {1: 1000.0, 2: 1.0, 3: 0.001}
 _MILLISECONDS: Final = {8: 1000.0, 16: 1.0, 24: 0.001}
 _SPACE_BITS: Final = 0x07
 _TIME_BITS: Final = 0x38
+_PART_BYTES: Final = 2**19
 
 
 class NiftiFile:
@@ -42,8 +44,14 @@ class NiftiFile:
     def read(self, count: int) -> NDArray:
         *grid, frames = self.layout.shape
         dtype, count = self.layout.dtype, min(count, frames)
+        pixels = np.empty((*grid, count), dtype, order="F")
         with self._open() as stream:
-            pixels = nib.volumeutils.array_from_file((*grid, count), dtype, stream, self._offset, mmap=False)  # type: ignore[arg-type]
+            stream.seek(self._offset)
+            content = pixels.T.reshape(-1).view(np.uint8)
+            # In parts, since a gzip stream makes a copy of all that it is asked for.
+            for part in (content[start : start + _PART_BYTES] for start in range(0, len(content), _PART_BYTES)):
+                if cast(BufferedIOBase, stream).readinto(part.data) < len(part):
+                    raise damaged(self._file)
             stream.read(1)  # gzip compares its checksum on reaching the end.
         return pixels.astype(dtype.newbyteorder("="), copy=False)
 

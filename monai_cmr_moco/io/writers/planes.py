@@ -31,7 +31,7 @@ def write_planes(result: Result, folder: Path) -> None:
         stacks,
         dict(zip(planes, result.diastolic_sections, strict=True)),
         folder,
-        right_ventricle=result.ventricle is not None,
+        with_right=result.ventricle is not None,
     )
     for volume, found, name in movable_volumes(result, result.study.label_files):
         for index, plane in found.items():

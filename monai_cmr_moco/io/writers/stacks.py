@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from typing import Final, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.placement import Placement, is_one_stack, shift_of_grid
-from monai_cmr_moco.core.plane import Cine, Plane
+from monai_cmr_moco.core.plane import Cine, Plane, usual_interval_ms
 from monai_cmr_moco.core.resampling import shift_image, shift_labels
 from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.io.volumes import LabelCine, Volume, VolumeCine
@@ -68,8 +67,7 @@ class Stack:
         example = next(iter(cines.values()))
         _, x, y = example.read([0]).shape
         shape = (x, y, len(self.placement.offsets), example.frame_count)
-        intervals = [plane.frame_interval_ms for plane in self.planes.values() if plane.frame_interval_ms]
-        interval = median(intervals) if intervals else None
+        interval = usual_interval_ms(plane.frame_interval_ms for plane in self.planes.values())
         if example.frame_count != self.first.frame_count:  # only a whole cine has the cine's timing
             encoding, interval = replace(encoding, time_step=None), None
         header = ImageHeader(self.placement.affine, shape, encoding, interval, corrected)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import left_ventricle, right_ventricle
 from monai_cmr_moco.core.placement import Placement
 from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
 from monai_cmr_moco.core.resampling import shift_labels
@@ -42,18 +42,18 @@ def write_cines(result: Result, folder: Path) -> None:
             stack.write(path, slice_cines(stack.volume), copy_encoding(stack.volume), labels=False)
 
 
-def write_labels(result: Result, folder: Path, all_frames: bool = False, right_ventricle: bool | None = None) -> None:
+def write_labels(result: Result, folder: Path, all_frames: bool = False, with_right: bool | None = None) -> None:
     """Write ``lv_sa.nii.gz`` and so on, on the grids of the corrected cines.
 
     Args:
         result: The corrected study.
         folder: Where the files go.
         all_frames: Write ``result.cines`` rather than end-diastole.
-        right_ventricle: Whether to write ``rv_sa.nii.gz`` too. By default, if the result has a fitted ventricle.
+        with_right: Whether to write ``rv_sa.nii.gz`` too. By default, if the result has a fitted ventricle.
             Labels without a right ventricle give no such file.
     """
     planes, study = plane_shifts(result), result.study
-    with_right = result.ventricle is not None if right_ventricle is None else right_ventricle
+    with_right = result.ventricle is not None if with_right is None else with_right
     for stack in corrected_stacks(planes):
         # Beside the user's own lv_sa, rv_sa has the same frames.
         users = None if _free_stem(study, stack, label_name(stack.first.view)) else stack.first.labels
@@ -112,17 +112,15 @@ def write_images(stacks: Iterable[Stack], folder: Path) -> None:
 
 
 def write_sections(
-    study: Study, stacks: Iterable[Stack], sections: Mapping[Plane, Section], folder: Path, right_ventricle: bool
+    study: Study, stacks: Iterable[Stack], sections: Mapping[Plane, Section], folder: Path, with_right: bool
 ) -> None:
-    right_ventricle = right_ventricle and any(
-        (section.labels == RIGHT_VENTRICLE).any() for section in sections.values()
-    )
+    with_right = with_right and any(right_ventricle(section.labels).any() for section in sections.values())
     for stack in stacks:
         own = {index: sections[plane].labels.cpu() for index, plane in stack.planes.items()}
         left = {index: _moved(left_ventricle(labels), stack, index) for index, labels in own.items()}
         files = {label_name(stack.first.view): left}
-        if right_ventricle and stack.first.view == "sa":
-            right = {index: _moved((labels == RIGHT_VENTRICLE).byte(), stack, index) for index, labels in own.items()}
+        if with_right and stack.first.view == "sa":
+            right = {index: _moved(right_ventricle(labels), stack, index) for index, labels in own.items()}
             files[RIGHT_VENTRICLE_NAME] = {index: labels * (left[index] == 0) for index, labels in right.items()}
         in_place = replace(stack, placement=Placement.unmoved(stack.placement.affine, len(stack.placement.offsets)))
         for name, slices in files.items():

@@ -1,0 +1,50 @@
+"""Sharing out a process's cores. It has as many as torch has threads, which a cohort sets for each worker."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+
+Job = Callable[[], object]
+
+
+@contextmanager
+def spare_core() -> Iterator[Callable[[Iterable[Job]], None]]:
+    """A function that hands jobs to one core, while the block keeps the others. Jobs should release the interpreter.
+
+    When the block ends, its thread does the jobs that have not begun, which with one core is all of them.
+
+    Examples:
+        >>> done = []
+        >>> with spare_core() as hand_over:
+        ...     hand_over([lambda: done.append("job")])
+        >>> done
+        ['job']
+    """
+    threads = torch.get_num_threads()
+    jobs: dict[Future, Job] = {}
+    pool = ThreadPoolExecutor(1, initializer=use_threads, initargs=(1,))
+
+    def hand_over(further: Iterable[Job]) -> None:
+        for job in further:
+            jobs[pool.submit(job) if threads > 1 else Future()] = job
+            torch.set_num_threads(max(1, threads - 1))
+
+    try:
+        yield hand_over
+        for future, job in jobs.items():
+            if future.cancel():
+                job()
+        for future in jobs:
+            if not future.cancelled():
+                future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the count that was set last is also that of any later thread
+
+
+def use_threads(count: int) -> None:
+    """Set the calling thread's share of torch's threads."""
+    torch.get_num_threads()  # a thread's first call takes over the process's count, which must not come later
+    torch.set_num_threads(count)
