@@ -94,6 +94,11 @@ def world_to_pixel(affine: Floats, points: ArrayLike) -> Floats:
     return vector_to_pixels(affine, np.asarray(points) - affine[:3, 3])
 
 
+def transformed(affine: Floats, points: ArrayLike) -> Floats:
+    """``points`` (..., 3) through ``affine`` (4, 4)."""
+    return np.asarray(points) @ affine[:3, :3].T + affine[:3, 3]
+
+
 def translated(affine: Floats, shift: ArrayLike) -> Floats:
     """A copy of ``affine`` moved by ``shift`` (3,), in RAS mm."""
     moved = np.array(affine, dtype=float)

@@ -14,6 +14,7 @@ from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io.dicom import add_dicom_planes
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.guide_points.planes import guide_point_planes
@@ -39,8 +40,6 @@ def read_planes(
         volumes = [file for file in volumes if file.name.view in (only_view, None)]
     segmentations = []
     if others and not standard_suffices:
-        from monai_cmr_moco.io.dicom import add_dicom_planes  # pydicom is slow to import.
-
         segmentations = add_dicom_planes(found, others, choices)
 
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))

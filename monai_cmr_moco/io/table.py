@@ -7,8 +7,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from charset_normalizer import from_bytes
-
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.staging import staged_file
 
@@ -32,6 +30,8 @@ class Table(NamedTuple):
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     """The content of a file in UTF-8, UTF-16 or Windows' western code page."""
+    from charset_normalizer import from_bytes  # most runs read no text
+
     if path.stat().st_size > max_bytes:
         raise MocoError(f"{path} is over the limit of {max_bytes / 1e6:g} MB of text.")
     match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()

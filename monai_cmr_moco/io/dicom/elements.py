@@ -6,44 +6,15 @@ from struct import Struct, calcsize, unpack_from
 from typing import Any, Final, NamedTuple
 
 from isal import isal_zlib
-from pydicom import uid
-from pydicom.datadict import dictionary_VR, keyword_dict
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
 
 from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.dicom import standard
 from monai_cmr_moco.io.files import StudyFile
 
 UNDEFINED_LENGTH: Final = 0xFFFFFFFF
 _PREAMBLE_BYTES: Final = 132
-_BINARY_FORMATS: Final = {"US": "H", "UL": "L", "FD": "d"}
-# How much of a file is read at first, and beyond a long element. Pixels in an archive stay packed.
-_STEP_ON_DISK: Final = 2**20
-_STEP_IN_ARCHIVE: Final = 2**13
-
-# fmt: off
-_KEYWORDS: Final = (
-    "MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID", "TransferSyntaxUID",
-    "SOPClassUID", "SOPInstanceUID", "PatientID", "PatientName", "StudyInstanceUID", "FrameOfReferenceUID",
-    "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ProtocolName", "InstanceNumber", "AcquisitionTime",
-    "ImageType", "FrameType", "ComplexImageComponent", "AcquisitionContrast", "InversionTime", "DerivationDescription",
-    "ScanningSequence", "SequenceName", "PulseSequenceName", "InversionRecovery", "PhaseContrast", "Tagging",
-    "EchoTime", "EffectiveEchoTime", "TriggerTime", "NominalCardiacTriggerDelayTime", "TemporalPositionIdentifier",
-    "TemporalPositionIndex", "CardiacNumberOfImages", "NominalInterval", "RRIntervalTimeNominal", "HeartRate",
-    "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
-    "Rows", "Columns", "NumberOfFrames", "PhotometricInterpretation", "BitsAllocated", "BitsStored",
-    "PixelRepresentation", "RescaleSlope", "RescaleIntercept", "ConcatenationFrameOffsetNumber", "PixelData",
-)
-# Standard groups only: a private one may hold a position that is not the frame's.
-_FUNCTIONAL_GROUPS: Final = (
-    "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "PixelValueTransformationSequence",
-    "FrameContentSequence", "CardiacSynchronizationSequence", "MRImageFrameTypeSequence", "MRModifierSequence",
-    "MRImagingModifierSequence", "MREchoSequence",
-    "UnassignedSharedConvertedAttributesSequence", "UnassignedPerFrameConvertedAttributesSequence",
-)
-# fmt: on
-_SEQUENCES: Final = {"SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", *_FUNCTIONAL_GROUPS}
-_SHORT_VRS: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
-_LONG_VRS: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
+_FIRST_BYTES: Final = 2**13  # Of a file to read at first, and beyond a long element. Pixels in an archive stay packed.
+_SEQUENCES: Final = {*standard.FRAME_SEQUENCES, *standard.FUNCTIONAL_GROUPS}
 
 
 class Span(NamedTuple):
@@ -75,7 +46,7 @@ class Attributes(dict[str, Any]):
         """These attributes, overridden by one item of an enhanced file's shared or per-frame functional groups."""
         merged = Attributes(self)
         merged.byte_order = self.byte_order
-        for keyword in _FUNCTIONAL_GROUPS:
+        for keyword in standard.FUNCTIONAL_GROUPS:
             for group in groups.get(keyword, ())[:1]:
                 merged.update(group)
         return merged
@@ -83,7 +54,7 @@ class Attributes(dict[str, Any]):
 
 @lru_cache(maxsize=4096)
 def _numbers(value: bytes, keyword: str, byte_order: str) -> tuple[float, ...]:
-    if code := _BINARY_FORMATS.get(dictionary_VR(keyword)):
+    if code := standard.BINARY_FORMATS.get(keyword):
         numbers = unpack_from(byte_order + code, value) if len(value) >= calcsize(byte_order + code) else ()
     else:
         try:
@@ -102,8 +73,8 @@ class _Parser:
 
         self.byte_order = byte_order
         self._head, self._length = Struct(f"{byte_order}4s2sH").unpack_from, Struct(f"{byte_order}L").unpack_from
-        self._short, self._long = (_SHORT_VRS, _LONG_VRS) if is_explicit else (frozenset(), frozenset())
-        self._keywords = {packed(keyword_dict[keyword]): keyword for keyword in (*_KEYWORDS, *_SEQUENCES)}
+        self._short, self._long = (standard.SHORT_VRS, standard.LONG_VRS) if is_explicit else ((), ())
+        self._keywords = {packed(tag): keyword for keyword, tag in standard.TAGS.items()}
         self._item, self._end_of_item, self._end_of_sequence = map(packed, (0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD))
 
     def read(self, data: bytes, at: int, end: float, into: Attributes, group: bytes = b"") -> int:
@@ -160,32 +131,36 @@ _EXPLICIT: Final = _Parser("<", is_explicit=True)
 _BIG_ENDIAN: Final = _Parser(">", is_explicit=True)
 
 
-def read_attributes(file: StudyFile, attributes: Attributes) -> bool:
-    """Fill in ``attributes`` up to the pixels or, before raising, as far as it can. False if it is no DICOM."""
-    count = step = _STEP_IN_ARCHIVE if file.member else _STEP_ON_DISK
+def read_attributes(file: StudyFile, attributes: Attributes, expected: int = 0) -> int:
+    """Fill in ``attributes`` up to the pixels or, before raising, as far as it can.
+
+    Returns:
+        How many bytes that took, which can be ``expected`` of the next file in a series. 0 if it is no DICOM.
+    """
+    count = expected + expected // 32 + 256 if expected else _FIRST_BYTES
     while True:
         data, size = file.head(count), file.size
         if not _is_dicom(data):
-            return False
+            return 0
         attributes.clear()
         try:
             start = _read_file_meta(data, attributes)
             syntax = attributes.text("TransferSyntaxUID")
-            if syntax == uid.DeflatedExplicitVRLittleEndian:
+            if syntax == standard.DEFLATED:
                 data, start, count = inflated(file), 0, file.size
                 size = len(data)
             is_explicit = data[start + 4 : start + 6].isalpha()  # Some files are not encoded as they declare.
-            parser = _BIG_ENDIAN if syntax == uid.ExplicitVRBigEndian else _EXPLICIT if is_explicit else _IMPLICIT
+            parser = _BIG_ENDIAN if syntax == standard.BIG_ENDIAN else _EXPLICIT if is_explicit else _IMPLICIT
             attributes.byte_order = parser.byte_order
-            parser.read(data, start, math.inf, attributes)
+            end = parser.read(data, start, math.inf, attributes)
             offset, length = attributes["PixelData"]
             if length != UNDEFINED_LENGTH and offset + length > size:
                 attributes["PixelData"] = Span(offset, size - offset)
-            return True
+            return end
         except EOFError as short:
             if count >= file.size or short.args[0] >= min(file.size, limits.MAX_IMAGE_BYTES):
                 raise
-            count = max(short.args[0] + step, 2 * count)
+            count = max(short.args[0] + _FIRST_BYTES, 2 * count)
 
 
 def _is_dicom(data: bytes) -> bool:
@@ -194,7 +169,7 @@ def _is_dicom(data: bytes) -> bool:
 
 
 def _read_file_meta(data: bytes, attributes: Attributes) -> int:
-    attributes["TransferSyntaxUID"] = uid.ImplicitVRLittleEndian.encode()
+    attributes["TransferSyntaxUID"] = standard.IMPLICIT_LITTLE_ENDIAN.encode()
     start = _PREAMBLE_BYTES if data[128:_PREAMBLE_BYTES] == b"DICM" else 0
     return _EXPLICIT.read(data, start, math.inf, attributes, group=b"\2\0")
 

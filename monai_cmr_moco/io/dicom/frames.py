@@ -4,14 +4,13 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from pydicom.datadict import keyword_dict
-
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats, pose_affine
 from monai_cmr_moco.io import limits
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.elements import UNDEFINED_LENGTH, Attributes, read_attributes
 from monai_cmr_moco.io.dicom.pixels import PixelData
+from monai_cmr_moco.io.dicom.standard import TAGS
 from monai_cmr_moco.io.files import DAMAGED, StudyFile, damaged, decoding
 
 
@@ -88,6 +87,7 @@ class DicomFile:
         kind: What it is, if not part of a plain cine.
         frames: Its images. There are none in a broken file, or in a report.
         error: Why it cannot be used, if it is broken.
+        header_bytes: How much of an intact image's file had to be read.
     """
 
     file: StudyFile
@@ -95,21 +95,22 @@ class DicomFile:
     kind: str | None = None
     frames: tuple[Frame, ...] = ()
     error: StudyError | None = None
+    header_bytes: int = 0
 
 
-def read_header(file: StudyFile) -> DicomFile | None:
+def read_header(file: StudyFile, expected_bytes: int = 0) -> DicomFile | None:
     """A file's frames without their pixels, or None if it is not DICOM. Only a limit makes this raise."""
     attributes = Attributes()
     try:
         with decoding(file):
-            if not read_attributes(file, attributes):
+            if not (length := read_attributes(file, attributes, expected_bytes)):
                 return None
         error = None
     except StudyError as raised:
         error = raised
     kind = kinds.other_object(attributes)
     # Elements are stored in the order of their tags, so what precedes the last one read is complete.
-    if error and not kind and max(map(keyword_dict.__getitem__, attributes), default=0) <= keyword_dict["SeriesNumber"]:
+    if error and not kind and max(map(TAGS.__getitem__, attributes), default=0) <= TAGS["SeriesNumber"]:
         return DicomFile(file, error=_unless_over_a_limit(error))
     series = _series(attributes)
     file = _named(file, series, attributes)
@@ -119,7 +120,7 @@ def read_header(file: StudyFile) -> DicomFile | None:
         if error:
             raise damaged(file) if error.cause == DAMAGED else error
         frames = _frames(file, attributes, series)
-        return DicomFile(file, series, frames[0].kind, frames)
+        return DicomFile(file, series, frames[0].kind, frames, header_bytes=length)
     except StudyError as raised:
         return DicomFile(file, series, kinds.other_kind(attributes), error=_unless_over_a_limit(raised))
 

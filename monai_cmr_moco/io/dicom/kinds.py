@@ -4,10 +4,9 @@ import re
 from functools import lru_cache
 from typing import Final
 
-from pydicom import uid
-
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.dicom.elements import Attributes
+from monai_cmr_moco.io.dicom.standard import MR_CLASSES, SEGMENTATION_CLASSES
 
 NOT_MR: Final = "not an MR image"
 SEGMENTATION: Final = "a segmentation"
@@ -15,8 +14,6 @@ CORRECTED: Final = "a copy that cmr-moco corrected"
 INVERSION_TIME: Final = "has an inversion time, as in late enhancement"
 MAY_BE_CINES: Final = (None, names.DERIVED, INVERSION_TIME, CORRECTED)
 
-_MR_CLASSES: Final = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
-_SEGMENTATION_CLASSES: Final = (uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7")  # The second: label maps.
 _NOT_MAGNITUDE: Final = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
 _FLOW_TYPES: Final = {"VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "M_PCA", "PCA"}
 _FLOW_SEQUENCE: Final = re.compile(r"_v\d{2,3}|pc[23]d")  # Siemens names its velocity encoding: *fl2d1_v150in.
@@ -32,9 +29,9 @@ _EVIDENCE: Final = (
 def other_object(attributes: Attributes) -> str | None:
     """What a file is if it is no MR image: a segmentation, or else a report, a screenshot, a CT image or the like."""
     classes = (attributes.text("SOPClassUID"), attributes.text("MediaStorageSOPClassUID"))
-    if any(sop_class in _MR_CLASSES for sop_class in classes):
+    if any(sop_class in MR_CLASSES for sop_class in classes):
         return None
-    if any(sop_class in _SEGMENTATION_CLASSES for sop_class in classes):
+    if any(sop_class in SEGMENTATION_CLASSES for sop_class in classes):
         return SEGMENTATION
     # A file that breaks off within its class would seem to be of another; the next element shows that it does not.
     goes_on = attributes.text("MediaStorageSOPInstanceUID") or attributes.text("SOPInstanceUID")

@@ -7,22 +7,13 @@ from typing import Any, BinaryIO, Final
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import uid
-from pydicom.encaps import get_frame
-from pydicom.pixels import get_decoder
 
 from monai_cmr_moco.core.errors import StudyError
+from monai_cmr_moco.io.dicom import standard
 from monai_cmr_moco.io.dicom.elements import inflated
 from monai_cmr_moco.io.files import StudyFile, decoding
 
-_PLAIN: Final = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)
-_BY_PYDICOM: Final = (uid.ExplicitVRBigEndian, uid.RLELossless)
-# pydicom's own plugins for JPEG lossless are under the GPL, or crash the process on a corrupt file.
-_BY_IMAGECODECS: Final[dict[str, str]] = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
-}
+_PLAIN: Final = (standard.IMPLICIT_LITTLE_ENDIAN, standard.EXPLICIT_LITTLE_ENDIAN, standard.DEFLATED)
 _END_OF_IMAGE: Final = b"\xff\xd9"
 
 
@@ -42,23 +33,31 @@ class PixelData:
 
     def decode(self, file: StudyFile, indices: Sequence[int]) -> list[NDArray]:
         """The stored values (rows, columns) of the frames at ``indices``, with blood bright."""
-        if self.transfer_syntax not in (*_PLAIN, *_BY_PYDICOM, *_BY_IMAGECODECS):
-            message = f"{file} is compressed in a way that cannot be read; export it uncompressed."
-            raise StudyError(message, "unsupported file")
-        is_deflated = self.transfer_syntax == uid.DeflatedExplicitVRLittleEndian
+        is_deflated = self.transfer_syntax == standard.DEFLATED
         with decoding(file), BytesIO(inflated(file)) if is_deflated else file.open() as stream:
-            images = [self._decode_frame(stream, index) for index in indices]
+            images = [self._decode_frame(file, stream, index) for index in indices]
         if self.photometric == "MONOCHROME1":
             return [~image if self.is_signed else (2**self.bits_stored - 1) - image for image in images]
         return images
 
-    def _decode_frame(self, stream: BinaryIO, index: int) -> NDArray:
+    def _decode_frame(self, file: StudyFile, stream: BinaryIO, index: int) -> NDArray:
         if self.transfer_syntax in _PLAIN:
             stream.seek(self.offset + index * self._frame_bytes)
             return self._stored_bits(np.frombuffer(stream.read(self._frame_bytes), f"<u{self.bits_allocated // 8}"))
+        from pydicom import encaps, pixels, uid  # Slow to import.
+
+        # pydicom's own plugins for JPEG lossless are under the GPL, or crash the process on a corrupt file.
+        codecs: dict[str, str] = {
+            **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
+            **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
+            **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
+        }
         stream.seek(self.offset)
-        if self.transfer_syntax in _BY_IMAGECODECS:
-            return self._decompress(get_frame(stream, index, number_of_frames=self.frames))
+        if codec := codecs.get(self.transfer_syntax):
+            return self._decompress(codec, encaps.get_frame(stream, index, number_of_frames=self.frames))
+        if self.transfer_syntax not in (uid.ExplicitVRBigEndian, uid.RLELossless):
+            message = f"{file} is compressed in a way that cannot be read; export it uncompressed."
+            raise StudyError(message, "unsupported file")
         options: dict[str, Any] = {
             "rows": self.rows,
             "columns": self.columns,
@@ -71,17 +70,16 @@ class PixelData:
             "pixel_keyword": "PixelData",
             "pixel_vr": "OW",
         }
-        image, _ = get_decoder(uid.UID(self.transfer_syntax)).as_array(stream, index=index, **options)
+        image, _ = pixels.get_decoder(uid.UID(self.transfer_syntax)).as_array(stream, index=index, **options)
         return image.astype(image.dtype.newbyteorder("="), copy=False)
 
-    def _decompress(self, code: bytes) -> NDArray:
+    def _decompress(self, codec: str, code: bytes) -> NDArray:
         import imagecodecs
 
         if _END_OF_IMAGE not in code[-8:]:  # The decoders would fill in the rest.
             raise EOFError
         # A buffer of the declared size makes them refuse a stream that claims more.
-        decode = getattr(imagecodecs, _BY_IMAGECODECS[self.transfer_syntax])
-        return self._stored_bits(decode(code, out=bytearray(self._frame_bytes)))
+        return self._stored_bits(getattr(imagecodecs, codec)(code, out=bytearray(self._frame_bytes)))
 
     @property
     def _frame_bytes(self) -> int:

@@ -27,7 +27,10 @@ Group = tuple[str, list[Frame]]  # A plane's source, and its frames in any order
 
 def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> list[StudyFile]:
     """Add the cines in those of ``files`` that are DICOM, and return the segmentations among them."""
-    headers = {file: read_header(file) for file in files}
+    headers: dict[StudyFile, DicomFile | None] = {}
+    header = None
+    for file in files:
+        headers[file] = header = read_header(file, header.header_bytes if header else 0)
     dicom = [header for header in headers.values() if header]
     segmentations = []
     for header in dicom:

@@ -7,19 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io.dicom.frames import Frame, Pose, read_header
 from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden, is_output_folder, leads_back, study_files
 from monai_cmr_moco.io.guide_points import is_guide_point_file
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes import Volume
-
-if TYPE_CHECKING:
-    from monai_cmr_moco.io.dicom.frames import Frame, Pose
 
 _NOT_DICOM: Final = (".csv", ".json", ".txt", ".md", ".html", ".pdf", ".png", ".jpg")
 
@@ -85,7 +83,7 @@ class Contents:
         return found | {(name.view, name.is_labels) for name in given if name.view and name.is_whole_view}
 
     @cached_property
-    def first_image(self) -> "Frame | None":
+    def first_image(self) -> Frame | None:
         """The first DICOM image."""
         return next((frame for name in filter(_may_be_dicom, self.file_names) for frame in self._frames(name)), None)
 
@@ -129,9 +127,7 @@ class Contents:
     def _exams(self) -> set[tuple[str, str]]:
         return {_exam(frame) for name in islice(self._ends_first(), 3) for frame in self._frames(name)}
 
-    def _frames(self, name: str) -> Sequence["Frame"]:
-        from monai_cmr_moco.io.dicom.frames import read_header  # pydicom is slow to import.
-
+    def _frames(self, name: str) -> Sequence[Frame]:
         with suppress(StudyError):
             return header.frames if (header := read_header(self._find(name))) else ()
         return ()
@@ -155,11 +151,11 @@ def first_slices(file: Path | StudyFile) -> list[Floats]:
     return []
 
 
-def _exam(frame: "Frame") -> tuple[str, str]:
+def _exam(frame: Frame) -> tuple[str, str]:
     return frame.series.patient, frame.series.study
 
 
-def _identity(frame: "Frame") -> tuple[object, ...]:
+def _identity(frame: Frame) -> tuple[object, ...]:
     return _exam(frame), frame.series.number, frame.place, frame.pose
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Final
 
-import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,7 +50,7 @@ def write_volume(result: Result, folder: Path) -> None:
 def heart_grid(ventricle: Ventricle) -> tuple[Floats, Shape]:
     """The affine and the shape of a 1 mm grid that holds the ventricle in every frame."""
     vertices = np.concatenate([ventricle.endocardium, ventricle.epicardium]).reshape(-1, 3)
-    local = nib.affines.apply_affine(np.linalg.inv(ventricle.axes), vertices)
+    local = geometry.transformed(np.linalg.inv(ventricle.axes), vertices)
     start = np.floor(np.nanmin(local, axis=0)) - _MARGIN_MM
     x, y, z = (np.ceil(np.nanmax(local, axis=0)) + _MARGIN_MM + 1 - start).astype(int).tolist()
     return geometry.translated(ventricle.axes, ventricle.axes[:3, :3] @ start), (x, y, z)
@@ -62,7 +61,7 @@ def voxel_labels(ventricle: Ventricle, frame: int, affine: Floats, shape: Shape)
     labels = np.zeros(shape, np.uint8)
     for value, vertices in ((MYOCARDIUM, ventricle.epicardium[frame]), (BLOOD_POOL, ventricle.endocardium[frame])):
         if np.isfinite(vertices).all():
-            voxels = nib.affines.apply_affine(np.linalg.inv(affine), vertices)
+            voxels = geometry.transformed(np.linalg.inv(affine), vertices)
             labels[_inside(_closed(voxels, ventricle.faces), shape)] = value
     return labels
 
@@ -102,7 +101,7 @@ def _blended_images(
     """Blocks of frames (frames, X, Y, Z), in which each voxel is a weighted mean of the nearest planes' pixels."""
     from scipy import sparse  # Slow to import, and seldom needed.
 
-    voxels = nib.affines.apply_affine(affine, np.indices(shape[::-1]).reshape(3, -1)[::-1].T).astype(np.float32)
+    voxels = geometry.transformed(affine, np.indices(shape[::-1]).reshape(3, -1)[::-1].T).astype(np.float32)
     affines = [section.affine.numpy(force=True) for section in sections]
     reach = _widest_gap(sections, affines)
     blocks, total = [], np.zeros(len(voxels), np.float32)

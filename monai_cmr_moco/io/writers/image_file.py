@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 from isal import igzip
 from numpy.typing import NDArray
@@ -102,6 +101,8 @@ def _open(path: Path) -> BufferedIOBase:
 
 
 def _nifti_header(header: ImageHeader) -> bytes:
+    import nibabel as nib  # Slow to import, and a run from DICOM to shifts does without it.
+
     encoding, frame_count = header.encoding, header.shape[3]
     shape = [header.shape[axis] for axis in np.argsort(encoding.axes)]
     nifti = nib.Nifti1Header()

@@ -10,7 +10,6 @@ from monai_cmr_moco.core.result import Result
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom import DicomCine
-from monai_cmr_moco.io.dicom.seg import frame_grids, opened
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info
 from monai_cmr_moco.io.names import is_volume, volume_stem
@@ -63,6 +62,8 @@ def unwritten_files(result: Result, dicom: bool = False) -> list[Notice]:
         ]
     planes = plane_shifts(result)
     for file in seg_files(study):
+        from monai_cmr_moco.io.dicom.seg import frame_grids, opened  # pydicom is slow to import
+
         with opened(file, pixels=False) as seg:
             name = f"the DICOM segmentation in series {int(seg.get('SeriesNumber') or 0)}"
             if not any(find_plane(*grid, planes, OWN_FILES_TOLERANCE_MM) for grid in frame_grids(seg)):
