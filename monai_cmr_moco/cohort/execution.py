@@ -7,8 +7,6 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Final
 
-import psutil
-
 from monai_cmr_moco.cohort.workers import WorkerPool
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.output_folder import OutputFolder
@@ -26,6 +24,8 @@ def usable_cores() -> int:
 
 
 def default_workers() -> int:
+    import psutil  # a single study does without this import
+
     return max(1, min(usable_cores(), int(psutil.virtual_memory().available / WORKER_BYTES)))
 
 

@@ -13,7 +13,7 @@ from typing import Final
 from monai_cmr_moco import __version__
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.io.files import walk
+from monai_cmr_moco.io.listing import walk
 from monai_cmr_moco.pipeline.output_folder import OutputFolder
 from monai_cmr_moco.pipeline.provenance import place_digest
 

@@ -57,9 +57,15 @@ def are_perpendicular(a: Floats, b: Floats) -> bool:
     return angle_between(a, b) > PERPENDICULAR_DEGREES
 
 
+def distance_if_parallel(point: Floats, normal: Floats, other_point: Floats, other_normal: Floats) -> Floats:
+    """The mm between two planes, or infinity unless they are parallel. The vectors (..., 3) broadcast."""
+    distance = np.abs(((point - other_point) * normal).sum(-1))
+    return np.where(np.abs((normal * other_normal).sum(-1)) > np.cos(np.radians(PARALLEL_DEGREES)), distance, np.inf)
+
+
 def are_same_plane(a: Floats, b: Floats) -> bool:
     """Whether two affines were prescribed in the same plane, whatever their grids within it."""
-    return abs(float((b[:3, 3] - a[:3, 3]) @ plane_normal(a))) < SAME_PLANE_MM and are_parallel(a, b)
+    return bool(distance_if_parallel(a[:3, 3], plane_normal(a), b[:3, 3], plane_normal(b)) < SAME_PLANE_MM)
 
 
 def holds_stack(affines: Sequence[Floats]) -> bool:

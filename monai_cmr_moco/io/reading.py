@@ -8,7 +8,8 @@ from monai_cmr_moco.core.choices import NO_CHOICES, Choices, matches
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.core.views import View
-from monai_cmr_moco.io.files import StudyFile, list_files
+from monai_cmr_moco.io.files import StudyFile
+from monai_cmr_moco.io.listing import list_files
 from monai_cmr_moco.io.names import VolumeName, is_volume
 from monai_cmr_moco.io.sources import read_planes
 from monai_cmr_moco.io.volumes.files import VolumeFile

@@ -13,7 +13,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.plane import matching_frame
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import View
-from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io import descriptions, limits, names
 from monai_cmr_moco.io.dicom import add_dicom_planes
 from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file
@@ -45,7 +45,7 @@ def read_planes(
     labels = label_files(volumes, may_be_broken=standard_suffices or bool(found.planes))
     images = []
     for file in (file for file in volumes if file not in labels):
-        source, view = file.source, names.hinted_view(file.file.basename)
+        source, view = file.source, descriptions.hinted_view(file.file.basename)
         fills_in = view and view not in standard and only_view not in standard
         if file.name.is_labels and (found.planes or standard_suffices) and not choices.keeps(source):
             found.leave_out(source, "named like labels, but holds other values (see cmr-moco apply)", notable=True)
@@ -113,7 +113,7 @@ def _volumes(found: Inventory, files: Sequence[StudyFile], choices: Choices) -> 
     kept = []
     for file in volumes:
         source = file.source
-        reason = None if file.name.view else names.other_kind(names.volume_stem(source))
+        reason = None if file.name.view else descriptions.other_kind(names.volume_stem(source))
         if is_second := bool(file.file.folder) and (file.name.view, file.name.is_labels) in at_top:
             reason = "in a subfolder, while the study's own folder has that view"
         if reason and not choices.keeps(source):

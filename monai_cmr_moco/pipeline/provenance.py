@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from monai_cmr_moco import __version__
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.io.files import walk
+from monai_cmr_moco.io.listing import walk
 from monai_cmr_moco.pipeline.settings import Settings
 
 # Resuming a cohort must not read it all again, so the content is sampled. Two exams differ nearly everywhere.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.staging import STATE_FOLDER
 from monai_cmr_moco.io import find_studies, read_study
-from monai_cmr_moco.io.files import list_files
+from monai_cmr_moco.io.listing import list_files
 from tests.reading.exports import as_volume, changed, flat, new_series, write_dicom, write_nifti, zipped
 
 

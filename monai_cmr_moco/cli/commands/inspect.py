@@ -80,7 +80,8 @@ def _show(study: "Study") -> None:
 
 def _show_paths(location: "StudyLocation", text: str) -> None:
     """Where the files lie that ``text`` calls by their number. No other command shows this: paths may hold names."""
-    from monai_cmr_moco.io.files import is_archive, list_files, walk
+    from monai_cmr_moco.io.files import is_archive
+    from monai_cmr_moco.io.listing import list_files, walk
 
     paths: dict[str, str] = {}
     if mentioned := set(re.findall(r"(?:zip )?file \d+", text)):

@@ -9,7 +9,7 @@ from typing import cast
 from monai_cmr_moco.core.choices import Choices
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.plane import Plane
-from monai_cmr_moco.io import names
+from monai_cmr_moco.io import descriptions
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.frames import DicomFile, Frame, Series
@@ -41,7 +41,9 @@ def note_broken_files(found: Inventory, headers: Mapping[StudyFile, DicomFile | 
         if header.series:
             owners = [plane for plane in found.planes if _is_of(plane, header.series)]
             # Single images at several positions are a localiser; at one, they may be what is left of a cine.
-            is_other = header.kind or names.other_kind(header.series.description) or len(poses[header.series.uid]) > 1
+            is_other = (
+                header.kind or descriptions.other_kind(header.series.description) or len(poses[header.series.uid]) > 1
+            )
             is_lost = not owners and not is_other
         else:
             owners = [plane for plane in incomplete if file.folder in {frame.file.folder for frame in _frames(plane)}]

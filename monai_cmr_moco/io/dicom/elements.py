@@ -73,7 +73,7 @@ class _Parser:
 
         self.byte_order = byte_order
         self._head, self._length = Struct(f"{byte_order}4s2sH").unpack_from, Struct(f"{byte_order}L").unpack_from
-        self._short, self._long = (standard.SHORT_VRS, standard.LONG_VRS) if is_explicit else ((), ())
+        self._short, self._long = (standard.SHORT_VRS, standard.LONG_VRS) if is_explicit else (frozenset(),) * 2
         self._keywords = {packed(tag): keyword for keyword, tag in standard.TAGS.items()}
         self._item, self._end_of_item, self._end_of_sequence = map(packed, (0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD))
 

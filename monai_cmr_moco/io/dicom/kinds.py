@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Final
 
-from monai_cmr_moco.io import names
+from monai_cmr_moco.io import descriptions
 from monai_cmr_moco.io.dicom.elements import Attributes
 from monai_cmr_moco.io.dicom.standard import MR_CLASSES, SEGMENTATION_CLASSES
 
@@ -12,7 +12,7 @@ NOT_MR: Final = "not an MR image"
 SEGMENTATION: Final = "a segmentation"
 CORRECTED: Final = "a copy that cmr-moco corrected"
 INVERSION_TIME: Final = "has an inversion time, as in late enhancement"
-MAY_BE_CINES: Final = (None, names.DERIVED, INVERSION_TIME, CORRECTED)
+MAY_BE_CINES: Final = (None, descriptions.DERIVED, INVERSION_TIME, CORRECTED)
 
 _NOT_MAGNITUDE: Final = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
 _FLOW_TYPES: Final = {"VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "M_PCA", "PCA"}
@@ -52,10 +52,12 @@ def _other_kind(values: tuple[bytes | None, ...]) -> str | None:
     scanning = set(says["ScanningSequence"].split("\\"))
     sequence = (says["SequenceName"] or says["PulseSequenceName"]).lower()
     declared = {
-        names.LOCALISER: "LOCALIZER" in terms,
-        names.FLOW: says["PhaseContrast"] == "YES" or terms & _FLOW_TYPES or _FLOW_SEQUENCE.search(sequence),
-        names.TAGGING: says["Tagging"] in ("GRID", "LINE") or "TAGGING" in terms or re.search("tag|grid", sequence),
-        names.LATE_ENHANCEMENT: "IR" in scanning or says["InversionRecovery"] == "YES",
+        descriptions.LOCALISER: "LOCALIZER" in terms,
+        descriptions.FLOW: says["PhaseContrast"] == "YES" or terms & _FLOW_TYPES or _FLOW_SEQUENCE.search(sequence),
+        descriptions.TAGGING: says["Tagging"] in ("GRID", "LINE")
+        or "TAGGING" in terms
+        or re.search("tag|grid", sequence),
+        descriptions.LATE_ENHANCEMENT: "IR" in scanning or says["InversionRecovery"] == "YES",
     }
     if kind := next((kind for kind, is_so in declared.items() if is_so), None):
         return kind
@@ -65,4 +67,4 @@ def _other_kind(values: tuple[bytes | None, ...]) -> str | None:
         return CORRECTED
     if re.match(r"0*[1-9]", says["InversionTime"]):  # Most plain cines have none, or 0.
         return INVERSION_TIME
-    return names.DERIVED if image_type[0] == "DERIVED" else None
+    return descriptions.DERIVED if image_type[0] == "DERIVED" else None

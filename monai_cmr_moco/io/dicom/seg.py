@@ -20,9 +20,9 @@ from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.placement import sample_nearest
 from monai_cmr_moco.core.plane import ArrayCine, Cine, Plane
 from monai_cmr_moco.io import limits
+from monai_cmr_moco.io.descriptions import mentions_right_ventricle
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.files import StudyFile, decoding
-from monai_cmr_moco.io.names import mentions_right_ventricle
 from monai_cmr_moco.io.volumes.labels import NO_VENTRICLE, myocardium_contact
 
 SEGMENTS: Final = {

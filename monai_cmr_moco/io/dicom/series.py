@@ -12,7 +12,7 @@ from monai_cmr_moco.core.geometry import pose_affine
 from monai_cmr_moco.core.grouping import grouped
 from monai_cmr_moco.core.plane import Acquisition, Plane
 from monai_cmr_moco.core.study import LeftOut
-from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io import descriptions, limits
 from monai_cmr_moco.io.dicom import kinds, series_filter, timing
 from monai_cmr_moco.io.dicom.cine import DicomCine
 from monai_cmr_moco.io.dicom.damage import note_broken_files, note_stray_files
@@ -65,7 +65,7 @@ def add_dicom_planes(found: Inventory, files: Sequence[StudyFile], choices: Choi
 
 
 def _leave_out(found: Inventory, source: str, frames: Sequence[Frame], reason: str, used: Sequence[Frame]) -> None:
-    may_be_missed = reason != names.FLOW and series_filter.may_be_missed(frames, used)
+    may_be_missed = reason != descriptions.FLOW and series_filter.may_be_missed(frames, used)
     found.left_out.append(item := LeftOut(source, reason, notable=may_be_missed and len(frames) > 1))
     if may_be_missed and (affine := frames[0].pose.affine) is not None:
         found.maybe_needed.append((item, affine))
@@ -132,12 +132,12 @@ def _add_plane(found: Inventory, source: str, frames: Sequence[Frame], usual_cou
         order=len(found.planes),
         view_is_given=False,
         index_is_given=False,
-        hint=names.hinted_view(first.series.description),
+        hint=descriptions.hinted_view(first.series.description),
         patient=first.series.patient,
         study=_agreed(frames, "study"),
         frame_of_reference=_agreed(frames, "frame_of_reference"),
         is_corrected=first.kind == kinds.CORRECTED,
-        under_stress=names.mentions_stress(first.series.description),
+        under_stress=descriptions.mentions_stress(first.series.description),
         beat_ms=first.beat_ms if first.beat_ms and 200 < first.beat_ms < 3000 else None,
         start_ms=first.trigger_ms if interval else None,
         missing_frames=cine.frame_count - len(frames),

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Final
 
 from monai_cmr_moco.core import geometry
-from monai_cmr_moco.io import names
+from monai_cmr_moco.io import descriptions
 from monai_cmr_moco.io.dicom import kinds
 from monai_cmr_moco.io.dicom.frames import Frame
 
@@ -25,14 +25,14 @@ class _Objection(IntEnum):
 
 
 def _described(frame: Frame) -> str | None:
-    return names.other_kind(frame.series.description)
+    return descriptions.other_kind(frame.series.description)
 
 
 def _objection(frames: Sequence[Frame]) -> _Objection:
     kind, described, is_still = frames[0].kind, _described(frames[0]), len(frames) == 1
     if kind not in kinds.MAY_BE_CINES or (is_still and (described or kind == kinds.INVERSION_TIME)):
         return _Objection.RULED_OUT
-    if kind == kinds.CORRECTED or described == names.DERIVED:
+    if kind == kinds.CORRECTED or described == descriptions.DERIVED:
         return _Objection.COPY
     return _Objection.DESCRIPTION if described else _Objection.ONE_ATTRIBUTE if kind else _Objection.NOTHING
 
@@ -43,7 +43,7 @@ def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
     moving = [(objection, len(frames)) for frames, objection in zip(planes, objections, strict=True) if len(frames) > 1]
     lengths = [length for objection, length in moving if objection < _Objection.RULED_OUT]
     fewest = max(2, min(_ENOUGH_FRAMES, median(lengths) / 2)) if lengths else 1
-    flow = {(frames[0].series.uid, frames[0].pose) for frames in planes if frames[0].kind == names.FLOW}
+    flow = {(frames[0].series.uid, frames[0].pose) for frames in planes if frames[0].kind == descriptions.FLOW}
     stack = _stack_of_one_phase(planes, objections)
     reasons: dict[int, str | None] = {}
     used: list[tuple[Frame, _Objection]] = []
@@ -55,7 +55,7 @@ def reasons_against(planes: Sequence[Sequence[Frame]]) -> list[str | None]:
             few = f"not a cine, or only a part of one: it has {count} frames"
             reasons[n] = stated or (few if count > 1 else "not a cine, such as a localiser or late enhancement")
         elif (first.series.uid, first.pose) in flow:  # The plain image that a flow sequence gives as well.
-            reasons[n] = names.FLOW
+            reasons[n] = descriptions.FLOW
         elif plainer and not _fills_a_gap(first, objection, plainer):
             reasons[n] = stated
         else:
@@ -93,7 +93,7 @@ def _fills_a_gap(frame: Frame, objection: _Objection, cines: Sequence[Frame]) ->
     """Whether a doubtful series has a plane of its own and, unless merely derived, was acquired like ``cines``."""
     if objection == _Objection.COPY or frame.pose.affine is None or _shares_a_plane(frame, cines):
         return False
-    is_only_derived = objection == _Objection.ONE_ATTRIBUTE and frame.kind == names.DERIVED
+    is_only_derived = objection == _Objection.ONE_ATTRIBUTE and frame.kind == descriptions.DERIVED
     return is_only_derived or _has_echo_of(frame, cines)
 
 

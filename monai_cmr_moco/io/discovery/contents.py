@@ -14,8 +14,9 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.io import limits, names
 from monai_cmr_moco.io.dicom.frames import Frame, Pose, read_header
-from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden, is_output_folder, leads_back, study_files
+from monai_cmr_moco.io.files import StudyFile, is_archive, is_hidden
 from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.listing import is_output_folder, leads_back, study_files
 from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes import Volume
 

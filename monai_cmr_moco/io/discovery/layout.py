@@ -12,8 +12,9 @@ from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.io import names
 from monai_cmr_moco.io.discovery import biobank, subjects
 from monai_cmr_moco.io.discovery.contents import Contents, Folder
-from monai_cmr_moco.io.files import is_archive, is_result
+from monai_cmr_moco.io.files import is_archive
 from monai_cmr_moco.io.guide_points import is_guide_point_file
+from monai_cmr_moco.io.listing import is_result
 
 _VISIT: Final = re.compile(
     r"(19|20)\d\d([-_.]?\d\d){0,2}|(v|t|tp|fu|y|year|month)[-_ ]?\d{1,2}|pre|post|rest|stress"

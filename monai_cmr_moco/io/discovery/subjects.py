@@ -8,7 +8,7 @@ from typing import Final
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.study import StudyLocation
-from monai_cmr_moco.io import names
+from monai_cmr_moco.io import descriptions, names
 from monai_cmr_moco.io.discovery.contents import Folder, first_slices
 from monai_cmr_moco.io.names import VolumeName
 
@@ -21,7 +21,7 @@ def side_by_side(folder: Folder, root: Path) -> list[StudyLocation]:
     folders = [folder, *(Folder.scan(child, root) for child in folder.children if _NNUNET_FOLDER.fullmatch(child.name))]
     groups = defaultdict(list)
     for path in (each.path / name for each in folders for name in each.volumes):
-        if not names.other_kind(names.volume_stem(path.name)):
+        if not descriptions.other_kind(names.volume_stem(path.name)):
             groups[names.named_subject(path.name)].append(path)
     views = {VolumeName.of(path.name).view for path in groups.get("", ())} - {None}
     if len(groups) < 2 or ("sa" in views and len(views) > 1):

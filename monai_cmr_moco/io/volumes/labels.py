@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monai_cmr_moco.core.errors import StudyError
-from monai_cmr_moco.io.names import VolumeName, mentions_right_ventricle
+from monai_cmr_moco.io.descriptions import mentions_right_ventricle
+from monai_cmr_moco.io.names import VolumeName
 from monai_cmr_moco.io.volumes.volume import Volume
 
 NO_VENTRICLE: Final = "labels of no ventricle"

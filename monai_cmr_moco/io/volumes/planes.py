@@ -11,7 +11,7 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import Acquisition, Plane, matching_frame
-from monai_cmr_moco.io import limits, names
+from monai_cmr_moco.io import descriptions, limits, names
 from monai_cmr_moco.io.volumes import phases
 from monai_cmr_moco.io.volumes.files import VolumeFile, by_grid, by_phase
 from monai_cmr_moco.io.volumes.volume import Volume, VolumeCine
@@ -93,8 +93,8 @@ def planes_of(found: Inventory, file: VolumeFile) -> list[Plane]:
         view_is_given=name.view is not None,
         index_is_given=name.is_whole_view or count > 1,
         patient=name.subject or "",
-        hint=names.hinted_view(source),
-        under_stress=names.mentions_stress(source),
+        hint=descriptions.hinted_view(source),
+        under_stress=descriptions.mentions_stress(source),
         has_position=volume.has_position,
         is_corrected=volume.is_corrected,
     )

@@ -13,8 +13,9 @@ from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.core.views import image_name
 from monai_cmr_moco.io.dicom.frames import read_header
 from monai_cmr_moco.io.dicom.seg import frame_grids, opened
-from monai_cmr_moco.io.files import StudyFile, list_files
+from monai_cmr_moco.io.files import StudyFile
 from monai_cmr_moco.io.guide_points import is_guide_point_file, is_slice_info, read_slice_info
+from monai_cmr_moco.io.listing import list_files
 from monai_cmr_moco.io.names import is_volume
 from monai_cmr_moco.io.volumes import is_label_file
 from monai_cmr_moco.io.writers.derived import DerivedSeries, is_corrected, save
