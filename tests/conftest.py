@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from monai_cmr_moco.cli import main
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import ONNX Runtime before the package does
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -5,5 +5,5 @@ from typing import Final, Literal, get_args
 Method = Literal["joint", "ssd", "nmi"]
 METHODS: Final[tuple[Method, ...]] = get_args(Method)
 
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
 PRECISIONS: Final[tuple[Precision, ...]] = get_args(Precision)

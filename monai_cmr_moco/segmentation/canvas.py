@@ -1,5 +1,6 @@
 """What the networks see, in training and in use: a plane in one orientation, pixel size and intensity range."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -82,7 +83,8 @@ def remove_hot_pixels(pixels: Tensor) -> Tensor:
     neighbours = torch.maximum(padded[:, :-2, 1:-1], padded[:, 2:, 1:-1])
     neighbours.clamp_(max=torch.maximum(padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]))
     low, high = _percentiles(neighbours[:, ::5, ::5])
-    return torch.where(pixels > neighbours + (high - low), neighbours, pixels)
+    is_hot = (pixels - neighbours).gt_(high - low)  # as a number: torch.where is several times slower
+    return torch.lerp(pixels, neighbours, is_hot, out=is_hot)
 
 
 def _percentiles(pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,9 +111,23 @@ def _shows_structure(pixels: Tensor) -> Tensor:
 
 
 def standardize(image: Section, pixel_mm: float = PIXEL_MM) -> Section:
-    """The image without hot pixels, reoriented, resampled and scaled to 0–1."""
-    image = resample(reorient(replace(image, image=remove_hot_pixels(image.pixels.float()))), pixel_mm)
+    """The image reoriented, without hot pixels, resampled and scaled to 0–1."""
+    image = reorient(image)
+    image = resample(replace(image, image=remove_hot_pixels(image.pixels.float())), pixel_mm)
     return replace(image, image=scale_intensity(image.pixels))
+
+
+def standardize_each(images: Sequence[Section], pixel_mm: float) -> list[Section]:
+    """As ``standardize`` for each. Those whose grids differ only in position, as a stack's do, go through it as one."""
+    alike = defaultdict(list)
+    for image in images:
+        alike[image.pixels.shape, affine_of(image)[:3, :3].tobytes()].append(image)
+    canvases = {}
+    for group in alike.values():
+        joined = standardize(replace(group[0], image=torch.cat([image.pixels for image in group])), pixel_mm)
+        for image, pixels in zip(group, joined.pixels.chunk(len(group)), strict=True):
+            canvases[image] = replace(joined, image=pixels).shifted(image.affine[:3, 3] - group[0].affine[:3, 3])
+    return [canvases[image] for image in images]
 
 
 def pad_widths(length: int, size: int = CANVAS_SIZE, multiple: int = STRIDE) -> tuple[int, int]:

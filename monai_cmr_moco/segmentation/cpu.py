@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import torch
 
+from monai_cmr_moco.core.cores import use_threads
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -17,15 +19,10 @@ def map_on_cores(work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
     if workers <= 1:
         return [work(batch) for batch in batches]
     try:
-        with ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,)) as pool:
+        with ThreadPoolExecutor(workers, initializer=use_threads, initargs=(threads // workers,)) as pool:
             return list(pool.map(work, batches))
     finally:
         torch.set_num_threads(threads)  # the count that was set last is also that of any later thread
-
-
-def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call takes over the process's count, which must not come later
-    torch.set_num_threads(count)
 
 
 def keep_freed_memory() -> None:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE, is_left_ventricle
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import affine_of
 from monai_cmr_moco.segmentation.components import connected_components, heaviest_component
-from monai_cmr_moco.segmentation.parameters import REGIONS
+from monai_cmr_moco.segmentation.parameters import REGIONS, WINDOWS
 from monai_cmr_moco.segmentation.window import Window
 
 LEFT, POOL, RIGHT = range(3)
@@ -51,6 +51,7 @@ class Region:
         area_mm2: With the myocardium.
         pool_share: How much of it is the left ventricle's blood pool.
         confidence: Its pixels' mean probability of being this ventricle.
+        is_cut: Whether it runs into the window's edge, where the image goes on.
     """
 
     centroid: Floats
@@ -58,6 +59,7 @@ class Region:
     area_mm2: float
     pool_share: float
     confidence: float
+    is_cut: bool = False
 
     @property
     def radius_mm(self) -> float:
@@ -138,7 +140,9 @@ def profiles_of_labels(labels: Tensor) -> Tensor:
 
 
 def _masks(labels: Tensor) -> Tensor:
-    return torch.stack([is_left_ventricle(labels), labels == BLOOD_POOL, labels == RIGHT_VENTRICLE], dim=-3).float()
+    # Torch compares much faster in place than into booleans.
+    pool, myocardium, right = (labels.clone().eq_(value) for value in (BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE))
+    return torch.stack([pool + myocardium, pool, right], dim=-3).float()
 
 
 def best_regions(log_odds: Tensor) -> tuple[Tensor, Tensor]:
@@ -172,13 +176,14 @@ def detection_of(look: Look, log_odds: Tensor | None, profiles: NDArray) -> Dete
 
 
 def _region(look: Look, profile: NDArray, probability: NDArray, pool: NDArray) -> Region | None:
-    total, height = profile.sum(), look.window.shape[0]
+    total, height = float(profile.sum()), look.window.shape[0]
     if total < 2 * REGIONS.fewest_pixels:  # a profile counts each pixel twice
         return None
     affine, axes = affine_of(look.canvas), (profile[:height], profile[height:])
-    (top, bottom), (left, right) = (np.flatnonzero(axis)[[0, -1]] for axis in axes)
+    (top, bottom), (left, right) = ((filled[0], filled[-1]) for axis in axes for filled in axis.nonzero())
     centroid = [axis @ np.arange(len(axis)) * 2 / total for axis in axes]
     pixels = np.array([centroid, (top, left), (top, right), (bottom, left), (bottom, right)]) + look.window[:2]
+    is_cut = not look.window.contains(Window.around(pixels, WINDOWS.clearance, look.canvas.labels.shape))
     points = geometry.pixel_to_world(affine, pixels)
-    area = total / 2 * geometry.pixel_spacing(affine).prod()
-    return Region(points[0], points[1:], float(area), float(pool.sum() / total), float(probability.sum() / total))
+    area = total / 2 * float(geometry.pixel_spacing(affine).prod())
+    return Region(points[0], points[1:], area, float(pool.sum()) / total, float(probability.sum()) / total, is_cut)

@@ -22,6 +22,7 @@ class WindowParameters:
     """What the network is shown, in pixels of the canvas."""
 
     context: int = 16  # seen around a window, but not labelled; with less, the right ventricle is missed at its ends
+    least_short_axis: int = 96  # seen of a side, as in training; with less, the right ventricle's apex flickers
     clearance: int = 2  # a region nearer to the window's edge may have been cut
     margin: int = 4  # around regions that were seen in the same plane
     wide_margin: int = 8  # around those seen coarsely, in part, or in another plane

@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view, is_gap
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize, zoom_of
@@ -50,6 +51,14 @@ class Heart:
     regions: list[Region]
     size: float
 
+    @property
+    def outline(self) -> Floats:
+        """Points (N, 3) around it. A section is round, so from the side the corners of its box reach too far."""
+        boxes = np.array([region.corners for region in self.regions])
+        centres = boxes.mean(1, keepdims=True)
+        corners, sides = centres + (boxes - centres) / np.sqrt(2), (boxes + boxes[:, [1, 3, 0, 2]]) / 2
+        return np.concatenate([corners, sides]).reshape(-1, 3)
+
     def holds(self, detection: Detection) -> bool:
         """Whether a left ventricle was detected no further from the stack's than a breath-hold explains."""
         return (region := detection.left) is not None and any(
@@ -69,6 +78,10 @@ def find_in_stack(slices: Sequence[Section]) -> Search[list[Detection]]:
 
 def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[Detection]]:
     """The ventricle in one frame of a long-axis view, the only one of ``planes``. A stack may have shown the heart."""
+    if heart:
+        (found,) = yield from look_around(planes, heart.outline, heart.size)
+        if found.is_clear and heart.holds(found):
+            return [found]
     (found,) = yield from _find_quickly(planes, heart.size if heart else 0)
     if heart is None:
         (found,) = yield from _survey(planes, [found])
@@ -115,12 +128,12 @@ def _follow_up(planes: Sequence[Section], proposal: Detection, least_size: float
     """Label all planes around ``proposal``, and again if the heart turns out to need another zoom."""
     # A proposal may be only a part of the heart, so it is no reason to look closer than it was seen.
     tried = max(heart_size([proposal]), min(zoom_of(proposal.look.canvas), 1), least_size)
-    found = yield from together(look_around(plane, outline_of(proposal.regions), tried) for plane in planes)
+    found = yield from look_around(planes, outline_of(proposal.regions), tried)
     size = max(heart_size(found), least_size)
     if not _evidence(found) or np.isclose(size, tried, rtol=0.1):
         return found
     outline = outline_of([region for each in found if _evidence([each]) for region in each.regions])
-    zoomed = yield from together(look_around(plane, outline, size) for plane in planes)
+    zoomed = yield from look_around(planes, outline, size)
     return zoomed if _evidence(zoomed) > _evidence(found) / 2 else found
 
 

@@ -1,8 +1,10 @@
 """From a study's images to its labels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +15,7 @@ from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.predictor import Predictor, isolated_arithmetic
 from monai_cmr_moco.segmentation.rounds import run, together
 from monai_cmr_moco.segmentation.study import Known, label_study
-from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, Task, file_hash, find_bundles, load_network
+from monai_cmr_moco.segmentation.weights import WEIGHTS_FILE, Task, file_hash, find_bundles, load_network, weights_hash
 
 
 class Segmenter:
@@ -22,8 +24,8 @@ class Segmenter:
     Args:
         bundles: A bundle that training wrote, or a folder of them. The shipped weights serve where there is none.
         device: Where the networks run.
-        precision: Their arithmetic. ``auto`` is float32 on a CPU, so that labels do not depend on which, and float16
-            on a GPU. The caller's autocast and TF32 settings have no effect.
+        precision: Their arithmetic. ``auto`` is int8 on a CPU and float16 on a GPU. The caller's autocast and TF32
+            settings have no effect.
 
     Examples:
         >>> from monai_cmr_moco.simulation import simulate_study
@@ -38,7 +40,9 @@ class Segmenter:
         if precision not in PRECISIONS:
             raise MocoError(f"There is no precision {precision!r}; choose from {', '.join(PRECISIONS)}.")
         self.device = torch.device(device)
-        self.precision = precision if precision != "auto" else "float16" if self.device.type == "cuda" else "float32"
+        if precision == "int8" and self.device != torch.device("cpu"):
+            raise MocoError("The precision int8 runs only on a CPU; choose the device cpu, or the precision auto.")
+        self.precision = _usual_precision(self.device) if precision == "auto" else precision
         self._bundles = find_bundles(None if bundles is None else Path(bundles))
 
     @property
@@ -66,16 +70,19 @@ class Segmenter:
         return _segment(self._predictor, self.device, studies, known or [None] * len(studies))
 
     def _predictor(self) -> Predictor:
-        weights = tuple((task, self._bundles[task], digest) for task, digest in self.fingerprints.items())
-        return _load_predictor(weights, self.device, self.precision)
+        return _load_predictor(_Networks(tuple(self.fingerprints.items()), self._bundles), self.device, self.precision)
 
 
 def segment_with(networks: Mapping[Task, nn.Module], sections: Sequence[Section]) -> list[Tensor]:
     """As ``Segmenter.segment``, with ``networks`` as they are now in place of the shipped ones, and on their device."""
     device = next(next(iter(networks.values())).parameters()).device
-    shipped = {task: load_network(bundle) for task, bundle in find_bundles(None).items()}
-    predictor = Predictor({**shipped, **networks}, device, Segmenter(device=device).precision)
-    return _segment(lambda: predictor, device, [sections], [None])[0]
+    digests = tuple((task, weights_hash(network)) for task, network in networks.items())
+    load = partial(_load_predictor, _Networks(digests, find_bundles(None), networks), device, _usual_precision(device))
+    return _segment(load, device, [sections], [None])[0]
+
+
+def _usual_precision(device: torch.device) -> str:
+    return "int8" if device == torch.device("cpu") else "float16" if device.type == "cuda" else "float32"
 
 
 @torch.no_grad()
@@ -94,6 +101,16 @@ def _segment(
         return run(together(searches), lambda looks: predictor()(looks))
 
 
+@dataclass(frozen=True)
+class _Networks:
+    """Those of ``bundles``, unless one is ``given``. Equal ``digests`` mean equal weights."""
+
+    digests: tuple[tuple[Task, str], ...]
+    bundles: Mapping[Task, Path] = field(compare=False)
+    given: Mapping[Task, Any] = field(compare=False, default_factory=dict)
+
+
 @lru_cache(maxsize=4)
-def _load_predictor(weights: tuple[tuple[Task, Path, str], ...], device: torch.device, precision: str) -> Predictor:
-    return Predictor({task: load_network(bundle) for task, bundle, _ in weights}, device, precision)
+def _load_predictor(networks: _Networks, device: torch.device, precision: str) -> Predictor:
+    stored = {task: load_network(bundle) for task, bundle in networks.bundles.items()}
+    return Predictor({**stored, **networks.given}, device, precision)

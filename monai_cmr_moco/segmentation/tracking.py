@@ -114,7 +114,8 @@ def _cleaned_stack(cines: Sequence[list[Detection]]) -> list[list[Detection]]:
 
 
 def _jumps(before: Detection, own: Detection, after: Detection, side: Side) -> bool:
-    return _change(before, after, side) < CINE.jump_share < min(_change(own, before, side), _change(own, after, side))
+    differs = all(_change(own, other, side) > CINE.jump_share for other in (before, after))
+    return differs and _change(before, after, side) < CINE.jump_share
 
 
 def _mended(cine: list[Detection], settled: Frames) -> list[Detection]:

@@ -1,5 +1,6 @@
 """Where bundles keep their weights, and how those are checked and loaded."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -74,6 +75,12 @@ def file_hash(path: Path) -> str:
 @cache
 def _hash(path: Path, _modified: int, _size: int) -> str:
     return file_sha256(path)
+
+
+def weights_hash(network: torch.nn.Module) -> str:
+    """The SHA-256 of the weights that ``network`` has now."""
+    values = torch.cat([each.flatten().float() for each in network.state_dict().values()])
+    return hashlib.sha256(values.cpu().numpy().data).hexdigest()
 
 
 def checked_weights(bundle: Path, metadata: dict) -> Path:

@@ -1,5 +1,6 @@
 """Rectangles of pixels."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,13 @@ class Window(NamedTuple):
     @classmethod
     def around(cls, points: NDArray, margin: float, shape: tuple[int, ...], step: int = 1) -> "Window":
         """The part of an image within ``margin`` of ``points`` (N, 2), grown to multiples of ``step``."""
-        points = np.round(points, 2)  # so that a whole number stays one, whatever an affine's last digits are
-        low = np.floor((points.min(axis=0) - margin) / step) * step
-        high = np.ceil((points.max(axis=0) + 1 + margin) / step) * step
-        return cls(*np.clip([low, high], 0, shape[-2:]).astype(int).ravel().tolist())
+        low, high = [], []
+        for axis, length in zip(points.T.tolist(), shape[-2:], strict=True):
+            # Rounded, so that a whole number stays one, whatever an affine's last digits are.
+            first, last = round(min(axis), 2) - margin, round(max(axis), 2) + 1 + margin
+            low.append(min(max(math.floor(first / step) * step, 0), length))
+            high.append(min(max(math.ceil(last / step) * step, 0), length))
+        return cls(*low, *high)
 
     @property
     def shape(self) -> tuple[int, int]:

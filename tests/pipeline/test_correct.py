@@ -36,7 +36,7 @@ def test_the_default_run_corrects_and_leaves_the_input(simulated, study, out, cm
     record = json.loads((out / "patient/record.json").read_text())
     assert (record["format_version"], record["recipe"]["release"]) == (2, __version__)
     assert record["recipe"]["settings"]["method"] == "joint"
-    assert record["environment"]["precision"] in ("float32", "bfloat16", "float16")
+    assert record["environment"]["precision"] in ("int8", "float16")
 
 
 def test_shifts_alone_write_only_the_tables(study, out):

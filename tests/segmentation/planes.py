@@ -9,7 +9,7 @@ import torch
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.section import Section
-from monai_cmr_moco.segmentation import FCN
+from monai_cmr_moco.segmentation.windowed import WindowedFCN
 from monai_cmr_moco.simulation import simulate_study
 
 
@@ -40,7 +40,7 @@ def network_inputs():
     shapes = []
 
     def note(module, inputs):
-        if isinstance(module, FCN):
+        if isinstance(module, WindowedFCN):
             shapes.append(inputs[0].shape)
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):

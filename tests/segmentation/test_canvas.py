@@ -16,6 +16,7 @@ from monai_cmr_moco.segmentation.canvas import (
     resample,
     scale_intensity,
     standardize,
+    standardize_each,
     zero_pad,
 )
 from tests.segmentation.planes import simulated, stored
@@ -69,6 +70,14 @@ def test_hot_pixels_leave_the_canvas_as_it_was(value):
     spoilt = replace(image, image=torch.where(hot, value * image.pixels.max(), image.pixels))
     assert (standardize(spoilt).pixels - standardize(image).pixels).abs().mean() < 0.01
     assert torch.equal(remove_hot_pixels(image.pixels), image.pixels)
+
+
+def test_slices_that_are_standardised_together_get_their_own_canvases():
+    images = simulated(shape=(150, 121), spacing=(1.4, 1.7))[0]
+    images = [images[2], stored(images[3], (0,), True), images[-1], replace(images[5], image=3 * images[5].pixels)]
+    for image, canvas in zip(images, standardize_each(images, 2.5), strict=True):
+        alone = standardize(image, 2.5)
+        torch.testing.assert_close((canvas.pixels, canvas.affine), (alone.pixels, alone.affine))
 
 
 def test_an_impossible_field_of_view_is_refused():

@@ -7,6 +7,7 @@ from monai_cmr_moco.bundle.evaluation.scores import dice
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation import Segmenter
+from monai_cmr_moco.segmentation.segmenter import _load_predictor
 from tests.segmentation.planes import same, simulated
 from tests.segmentation.synchronisations import PretendGpu
 
@@ -45,12 +46,14 @@ def test_labels_stay_on_the_device_and_a_further_study_costs_no_wait():
         assert {each.device for each in labels} == {gpu.device}
     assert waits[2] == waits[1]
     assert 0 < len(waits[1]) < 15
-    assert same(labels, Segmenter().segment(images))
+    assert same(labels, Segmenter(precision=segmenter.precision).segment(images))
 
 
-def test_the_callers_modes_change_no_label():
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_the_callers_modes_change_no_label(precision):
     images = simulated()[0][4:6]
-    expected, seen = Segmenter().segment(images), []
+    expected, seen = Segmenter(precision=precision).segment(images), []
+    _load_predictor.cache_clear()
     hook = torch.nn.modules.module.register_module_forward_hook(
         lambda *_: seen.append(torch.backends.mkldnn.conv.fp32_precision)
     )
@@ -59,7 +62,7 @@ def test_the_callers_modes_change_no_label():
         torch.use_deterministic_algorithms(True)
         torch.set_default_dtype(torch.float64)
         with hook, torch.autocast("cpu"):
-            assert same(Segmenter().segment(images), expected)
+            assert same(Segmenter(precision=precision).segment(images), expected)
         assert (set(seen), torch.backends.mkldnn.conv.fp32_precision) == ({"ieee"}, "bf16")
     finally:
         torch.backends.mkldnn.conv.fp32_precision = "none"
@@ -67,14 +70,16 @@ def test_the_callers_modes_change_no_label():
         torch.set_default_dtype(torch.float32)
 
 
-def test_the_precision_is_single_on_any_cpu_unless_it_is_chosen():
-    assert (Segmenter().precision, Segmenter(device="cuda").precision) == ("float32", "float16")
+def test_the_precision_is_int8_on_any_cpu_unless_it_is_chosen():
+    assert (Segmenter().precision, Segmenter(device="cuda").precision) == ("int8", "float16")
     images, _ = simulated()
     image = replace(images[4], image=images[4].pixels[:, 24:-24, 24:-24])
     single, half = (Segmenter(precision=precision).segment([image]) for precision in ("float32", "bfloat16"))
     assert dice(single, half, 2) > 0.97
-    with pytest.raises(MocoError, match="choose from auto, float32"):
+    with pytest.raises(MocoError, match="choose from auto, int8, float32"):
         Segmenter(precision="half")
+    with pytest.raises(MocoError, match="int8 runs only on a CPU"):
+        Segmenter(device="cuda", precision="int8")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

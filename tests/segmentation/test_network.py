@@ -1,15 +1,14 @@
-import copy
-
-import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monai_cmr_moco.segmentation import FCN
 from monai_cmr_moco.segmentation.weights import load_network, shipped_bundles
+from monai_cmr_moco.segmentation.window import Window
+from monai_cmr_moco.segmentation.windowed import FloatMaps, WindowedFCN
 
 
-def test_the_folded_and_the_fused_network_are_the_literal_one():
+def test_the_folded_network_is_the_literal_one():
     folded, literal = load_network(shipped_bundles() / "sa_seg"), FCN(literal=True).eval()
     literal.load_state_dict(folded.state_dict())
     images = torch.rand(2, 1, 64, 48, generator=torch.Generator().manual_seed(0))
@@ -19,20 +18,16 @@ def test_the_folded_and_the_fused_network_are_the_literal_one():
         torch.testing.assert_close(folded(images), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("literal", [False, True])
 @given(top=st.integers(0, 40), left=st.integers(0, 40), height=st.integers(3, 30), width=st.integers(3, 21))
-@settings(max_examples=8)
-def test_a_window_has_the_logits_of_the_whole_image(literal, top, left, height, width):
-    network = copy.copy(load_network(shipped_bundles() / "sa_rv_seg"))
-    network.literal = literal
-    images, window = (
-        torch.rand(1, 1, 70, 61, generator=torch.Generator().manual_seed(0)),
-        (top, left, top + height, left + width),
-    )
+@settings(max_examples=12)
+def test_a_window_has_the_logits_of_the_whole_image(top, left, height, width):
+    network = load_network(shipped_bundles() / "sa_rv_seg")
+    images = torch.rand(2, 1, 70, 61, generator=torch.Generator().manual_seed(0))
+    window = Window(top, left, top + height, left + width)
     with torch.no_grad():
-        whole, part = network(images), network(images, window)
-    assert (whole.shape, part.shape) == ((1, 4, 70, 61), (1, 4, height, width))
-    expected = whole[..., top : top + height, left : left + width]
+        whole, part = network(images), WindowedFCN(network, FloatMaps(network, torch.float32))(images, window)
+    assert (whole.shape, part.shape) == ((2, 4, 70, 61), (2, 4, height, width))
+    expected = whole[(..., *window.slices)]
     torch.testing.assert_close(part[..., 1:-1, 1:-1], expected[..., 1:-1, 1:-1], atol=1e-4, rtol=0)
 
 

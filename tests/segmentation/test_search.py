@@ -12,7 +12,7 @@ from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation import Segmenter, looking, search
 from monai_cmr_moco.segmentation.canvas import affine_of
 from monai_cmr_moco.segmentation.parameters import WINDOWS
-from tests.segmentation.planes import few, moved, real_planes, simulated
+from tests.segmentation.planes import few, moved, network_inputs, real_planes, simulated
 
 segment = Segmenter().segment
 
@@ -36,7 +36,7 @@ def mislead(monkeypatch):
         def misled(planes, least_size=0):
             if planes[0].view != image.view:
                 return (yield from find_quickly(planes, least_size))
-            return (yield from search.together(looking.look_around(plane, point[None, :3], 1) for plane in planes))
+            return (yield from looking.look_around(planes, point[None, :3], 1))
 
         monkeypatch.setattr(search, "_find_quickly", misled)
 
@@ -110,7 +110,24 @@ def test_a_coarse_look_at_the_wrong_place_changes_nothing(planes, mislead):
 def test_a_window_grows_until_it_holds_the_whole_ventricle(mislead):
     images, truths = map(few, simulated())
     mislead(images[-1], (truths[-1][0] == BLOOD_POOL).nonzero().float().mean(0).tolist())
-    assert dice(truths[-1:], segment(images)[-1:], BLOOD_POOL) > 0.95
+    assert dice(truths[-1:], segment(images[-1:]), BLOOD_POOL) > 0.95
+
+
+@pytest.mark.parametrize("slices", [slice(1, 3), slice(3, 6), slice(6, 8)], ids=["base", "middle", "apex"])
+def test_a_view_is_labelled_whole_from_any_part_of_the_stack(slices):
+    images, truths = simulated()
+    labels = segment([*images[slices], *images[10:]])[-3:]
+    for truth, found in zip(truths[10:], labels, strict=True):
+        assert dice([truth], [found], BLOOD_POOL) > 0.94
+
+
+def test_a_view_that_the_stack_points_to_takes_one_look():
+    images = simulated()[0]
+    with network_inputs() as stack_alone:
+        segment(images[:10])
+    with network_inputs() as with_view:
+        segment([*images[:10], images[-1]])
+    assert len(with_view) == len(stack_alone) + 1
 
 
 def test_the_livers_dome_is_not_taken_for_the_ventricle_of_a_lone_view(data):

@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from monai_cmr_moco.bundle.evaluation.scores import dice
-from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
+from monai_cmr_moco.io import find_studies, read_study
 from monai_cmr_moco.segmentation import Segmenter, segmenter
+from monai_cmr_moco.selection import select_and_label
 from tests.segmentation.planes import few, network_inputs, same, simulated
 
 segment = Segmenter().segment
@@ -96,3 +98,12 @@ def test_a_frame_between_two_that_differ_is_not_interpolated():
     (labels,) = segment([replace(wide, image=cine.pixels)])
     assert torch.equal(labels[20], labels[21])
     assert dice([labels[19]], [labels[20]], BLOOD_POOL) < 0.8
+
+
+def test_the_right_ventricle_does_not_depend_on_where_the_cine_starts(data):
+    study = read_study(find_studies([data / "studies" / "siemens_full"])[0])
+    stack = [section for section in select_and_label(study, Segmenter(), range(0, 25, 3))[1] if section.view == "sa"]
+    rolled = segment([replace(section, image=section.pixels.roll(-3, 0)) for section in stack])
+    for frame in (0, 7, 8):
+        first, second = [each.labels[frame] for each in stack], [each[frame - 3] for each in rolled]
+        assert dice(first, second, RIGHT_VENTRICLE) > 0.99
