@@ -1,4 +1,4 @@
-"""The evaluator of the ``moco`` bundle."""
+"""The parts of the ``moco`` bundle."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +9,18 @@ from monai_cmr_moco.cohort.run import correct_locations
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.study import StudyLocation
 from monai_cmr_moco.pipeline.settings import Settings
+from monai_cmr_moco.segmentation import FCN
+from monai_cmr_moco.segmentation.weights import checked_weights, load_weights, read_metadata
+
+
+def check_weights(bundle_root: str, metadata: dict) -> Path:
+    return checked_weights(Path(bundle_root), metadata)
+
+
+def trained_network(bundle_root: str) -> FCN:
+    """The network with the bundle's own weights."""
+    load_weights(network := FCN(right_ventricle=True), check_weights(bundle_root, read_metadata(Path(bundle_root))))
+    return network
 
 
 class MocoEvaluator:

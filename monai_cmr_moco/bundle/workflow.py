@@ -14,6 +14,7 @@ from monai_cmr_moco.bundle.settings import check_ids, check_values
 from monai_cmr_moco.bundle.source.configs import configs_of
 from monai_cmr_moco.core.devices import resolve_device
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.core.startup import collect_garbage_rarely
 from monai_cmr_moco.segmentation import weights
 
 _IDS_OF_MONAI = ("_meta_", "finalize", "save_execute_config")
@@ -58,6 +59,7 @@ def start_run(name: str, config: str) -> None:
     main = getattr(sys.modules["__main__"], "__spec__", None)
     if main and main.name == "monai.bundle.__main__":
         sys.excepthook = _print_briefly
+        collect_garbage_rarely()
         if settings["device"] == "cpu":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # torch's optimisers start CUDA if they can see a GPU
     check_ids(

@@ -19,6 +19,7 @@ NAMES = (*TASK_OF, MOCO)
 # What the configs' expressions call, by module.
 _FUNCTIONS = {
     "workflow": ("checked_device", "default_device", "find_bundle_root", "load_bundle_weights", "path_of", "start_run"),
+    "moco": ("MocoEvaluator", "check_weights"),
     "convention": ("label_convention",),
     "inference": ("find_inputs",),
     "labelled_data": ("find_cases", "find_second_labels"),
@@ -79,8 +80,9 @@ def _labelled_data(task: Task) -> Config:
     }
 
 
-def _dataset(data: str, transform: str = "@preprocessing") -> Config:
-    return {"_target_": "monai.data.Dataset", "data": data, "transform": transform}
+def _dataset(data: str) -> Config:
+    """The planes as they are read. The inferer standardises them itself, so the further steps are for training."""
+    return {"_target_": "monai.data.Dataset", "data": data, "transform": "@preprocessing#transforms#0"}
 
 
 def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
@@ -88,13 +90,12 @@ def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
     return {
         "handlers": [],
         "evaluator": _make(engine, **parts, device="@torch_device", **arguments, val_handlers="@handlers"),
-        **_stages(name, config),
+        **_stages(name, config, "$load_bundle_weights(@network_def, @bundle_root, @_meta_)"),
     }
 
 
-def _stages(name: str, config: str) -> Config:
-    initialize = [f"$start_run('{name}', '{config}')", "$load_bundle_weights(@network_def, @bundle_root, @_meta_)"]
-    return {"initialize": initialize, "run": ["$@evaluator.run()"]}
+def _stages(name: str, config: str, weights: str) -> Config:
+    return {"initialize": [f"$start_run('{name}', '{config}')", weights], "run": ["$@evaluator.run()"]}
 
 
 def _inference(name: str, task: Task) -> Config:
@@ -142,7 +143,7 @@ def _training(name: str, task: Task) -> Config:
         "validate": {
             "preprocessing": "@preprocessing",
             "inferer": "@inferer",
-            "dataset": _dataset("$@split.set_aside", "@validate#preprocessing"),
+            "dataset": _dataset("$@split.set_aside"),
             "handlers": [_tensorboard(iteration_log=False)],
             "evaluator": _make(
                 "bundle.evaluation.evaluators.Validation",
@@ -235,19 +236,17 @@ def _correction() -> Config:
     defaults = {field.name: field.default for field in fields(Settings) if field.name != "choices"}
     options = {name: value if isinstance(value, str | bool) else None for name, value in defaults.items()}
     options["outputs"] = "default"
+    keywords = ", ".join(f"{key}=@{key}" for key in options)
     return {
         **_common(MOCO, "corrected"),
         **options,
         # The zoo checks and exports this network. The correction's workers load their own copies of it.
-        "network_def": _make("segmentation.FCN", right_ventricle=True),
+        "network_def": _make("bundle.moco.trained_network", bundle_root="@bundle_root"),
         "inferer": None,
         "dataset": "$find_inputs(@dataset_dir, loose_files=False)",
-        "evaluator": _make(
-            "bundle.moco.MocoEvaluator",
-            output_dir="$path_of(@output_dir)",
-            **{key: f"@{key}" for key in ("dataset", *options)},
-        ),
-        **_stages(MOCO, "inference"),
+        # For any _target_, MONAI first searches all of its modules, which takes as long as the alignment.
+        "evaluator": f"$MocoEvaluator(@dataset, path_of(@output_dir), {keywords})",
+        **_stages(MOCO, "inference", "$check_weights(@bundle_root, @_meta_)"),
     }
 
 
