@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
 from monai.transforms import Transform
 from torch import Tensor
@@ -21,7 +20,7 @@ from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.bundle.workflow import path_of
 from monai_cmr_moco.core.digests import file_sha256
 from monai_cmr_moco.core.errors import MocoError, StudyError
-from monai_cmr_moco.core.labels import RIGHT_VENTRICLE
+from monai_cmr_moco.core.labels import right_ventricle
 from monai_cmr_moco.core.staging import STATE_FOLDER, staged_files
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.io.reading import check_views
@@ -81,9 +80,7 @@ class Segmentation(LabellingEvaluator):
         for notice in study.notices:
             log.warning("%s: %s: %s", source.name, notice.severity, notice.describe([p.name for p in study.planes]))
         self._check_is_no_input(folder, study)
-        numbers = np.zeros(RIGHT_VENTRICLE + 1, np.uint8)
-        numbers[self.target.values] = range(1, len(self.target.values) + 1)
-        numbered = [numbers[each.numpy()] for each in labels]
+        numbered = [(right_ventricle(each) if self.inferer.view == "sa_rv" else each).numpy() for each in labels]
         if not any(each.any() for each in numbered):
             raise StudyError(f"No {self.target.structure} was found in {planes[0]['plane'].source}.", "no ventricle")
         with _replacing_own_labels(folder, stem) as scratch:

@@ -24,16 +24,19 @@ def trained_network(bundle_root: str) -> FCN:
 
 
 class MocoEvaluator:
-    """Runs the whole correction on ``dataset``. ``options`` are the fields of ``Settings``."""
+    """Runs the whole correction on ``dataset``, the studies in ``dataset_dir``. ``options`` are those of ``Settings``."""
 
-    def __init__(self, dataset: Sequence[StudyLocation], output_dir: str | Path, **options: Any) -> None:
+    def __init__(
+        self, dataset: Sequence[StudyLocation], output_dir: str | Path, dataset_dir: Path | None = None, **options: Any
+    ) -> None:
         self.dataset = dataset
         self.output_dir = Path(output_dir)
+        self.inputs = [dataset_dir] if dataset_dir else []
         self.settings = Settings.parse(**options)
 
     def run(self) -> None:
         """Raises ``MocoError`` at the end if a study failed."""
-        summaries = correct_locations(list(self.dataset), self.output_dir, self.settings, progress=True)
+        summaries = correct_locations(self.dataset, self.output_dir, self.settings, inputs=self.inputs, progress=True)
         outcome = conclusion(summaries, self.output_dir)
         if any(summary["status"] == "failed" for summary in summaries):
             raise MocoError(outcome)

@@ -7,8 +7,6 @@ A bundle's item is a list of dictionaries, one per plane, since the planes of a 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
@@ -17,6 +15,7 @@ from monai_cmr_moco.core.plane import Plane
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.segmentation.canvas import reorient, resample, standardize
+from monai_cmr_moco.selection.sections import read_section
 
 
 def as_meta_tensor(image: Section) -> MetaTensor:
@@ -30,8 +29,7 @@ def as_plane_image(tensor: MetaTensor, view: View) -> Section:
 def read_image(plane: Plane, frames: Sequence[int]) -> Section:
     if plane.cine is None:
         raise StudyError(f"{plane.source} holds labels but no images to segment.", "no images")
-    pixels = torch.from_numpy(plane.cine.read(frames).astype(np.float32, order="C"))
-    return Section.of_image(plane.view, torch.tensor(plane.affine, dtype=torch.float64), pixels)
+    return read_section(plane, frames, "cpu")
 
 
 def plane_item(image: Section) -> dict[Hashable, Any]:

@@ -50,15 +50,19 @@ def shift_image(pixels: Tensor, offset_pixels: Offset) -> Tensor:
         >>> shift_image(torch.tensor([[1, 2, 3]]), (0, 1))
         tensor([[0, 1, 2]])
     """
+    if _is_transposed(pixels):
+        return shift_image(pixels.mT, (float(offset_pixels[1]), float(offset_pixels[0]))).mT
     whole, fraction = _split(offset_pixels)
     if not any(fraction):
         return _translate(pixels, whole)
     values = pixels.to(torch.float64 if pixels.element_size() > 2 and pixels.dtype != torch.float32 else torch.float32)
     floor = values.amin((-2, -1), keepdim=True).clamp(max=0).nan_to_num(-math.inf)
+    margins = [_PARAMETERS.lobes * bool(part) for part in fraction[::-1] for _ in ("before", "after")]
+    values = pad(values.reshape(-1, *values.shape[-2:]), margins, mode="replicate")
     for dim, part in zip((-2, -1), fraction, strict=True):
         if part:
             values = _interpolate(values, dim, part)
-    values.clamp_(min=floor)
+    values = values.view(pixels.shape).clamp_(min=floor)
     if not pixels.is_floating_point():
         limits = torch.iinfo(pixels.dtype)
         values.round_().clamp_(float(limits.min), float(limits.max))
@@ -89,8 +93,15 @@ def shift_labels(labels: Tensor, offset_pixels: Offset) -> Tensor:
     return moved
 
 
+def _is_transposed(pixels: Tensor) -> bool:
+    """Whether memory runs along X, as NIfTI files do. Working in that order spares two transpositions."""
+    return pixels.stride(-2) < pixels.stride(-1)
+
+
 def _empty_like(pixels: Tensor) -> Tensor:
-    """Contiguous. NumPy asks the system for huge pages, which a whole cine fills in a third of the time."""
+    """With each image in one piece. NumPy asks for huge pages, which a whole cine fills in a third of the time."""
+    if _is_transposed(pixels):
+        return _empty_like(pixels.mT).mT
     if pixels.device != torch.device("cpu"):
         return pixels.new_empty(pixels.shape)
     return torch.from_numpy(np.empty(pixels.nbytes, np.uint8)).view(pixels.dtype).view(pixels.shape)
@@ -115,17 +126,20 @@ def _translate(pixels: Tensor, whole: Sequence[int]) -> Tensor:
     return moved
 
 
-def _interpolate(values: Tensor, dim: int, fraction: float) -> Tensor:
-    size, lobes = values.shape[dim], _PARAMETERS.lobes
+def _interpolate(padded: Tensor, dim: int, fraction: float) -> Tensor:
+    """Without the margins along ``dim``."""
+    lobes = _PARAMETERS.lobes
     distances = torch.arange(-lobes, lobes + 1, dtype=torch.float64) + fraction
     weights = distances.sinc() * (distances / lobes).sinc() * (distances.abs() < lobes)
-    padding = (lobes, lobes, 0, 0) if dim == -1 else (0, 0, lobes, lobes)
-    padded = pad(values.reshape(-1, *values.shape[-2:]), padding, mode="replicate")
-    result = padded.new_zeros(len(padded), *values.shape[-2:])
-    for tap, weight in enumerate((weights / weights.sum()).tolist()):
-        if weight:
-            result.add_(padded.narrow(dim, tap, size), alpha=weight)
-    return result.view(values.shape)
+    (pixels, weight), *further = (
+        (padded.narrow(dim, tap, padded.shape[dim] - 2 * lobes), weight)
+        for tap, weight in enumerate((weights / weights.sum()).tolist())
+        if weight
+    )
+    result = pixels * weight
+    for pixels, weight in further:
+        result.add_(pixels, alpha=weight)
+    return result
 
 
 def _move_borders(classes: Tensor, count: int, fraction: Sequence[float], exempt: Tensor) -> Tensor:

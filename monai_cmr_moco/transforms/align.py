@@ -18,7 +18,7 @@ from monai_cmr_moco.pipeline.diastole import reason_to_align_at
 from monai_cmr_moco.transforms import metadata
 from monai_cmr_moco.transforms.channels import Frames, LabelValues, is_one_hot
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
-from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, study_slices, usual_frame_count
+from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, stack_of, study_slices
 from monai_cmr_moco.transforms.shifts import Shifts, shifts_table
 from monai_cmr_moco.ventricle import end_diastole
 
@@ -46,7 +46,7 @@ class _Align(Transform):
     def find_shifts(self, labels: Mapping[str, Tensor], views: Sequence[View | None] | None) -> Shifts:
         """The shifts of named labels."""
         study = study_slices(labels, views)
-        rows, count = rows_of(study), usual_frame_count(study)
+        rows, count = rows_of(study), len(stack_of(study))
         frames, notices = self._frames(study, count)
         planes = {slices: self._planes(slices, view, frames, count) for slices, view in study.items()}
         sections = [planes[row.slices][row.index] for row in rows]
@@ -58,12 +58,12 @@ class _Align(Transform):
 
     def _frames(self, study: Mapping[Slices, View], count: int) -> tuple[Frames, list[Notice]]:
         """Labels of a whole heartbeat show where end-diastole is, as they do for the command."""
-        stack = min(study, key=lambda slices: study[slices] != "sa")
-        is_chosen = self.frames is not None or stack.source.meta.get(metadata.CHOSEN_FRAMES)
+        stack = stack_of(study)
+        is_chosen = self.frames is not None or stack.meta.get(metadata.CHOSEN_FRAMES)
         if is_chosen or any(len(slices.source) == 1 or is_one_hot(slices.pixels) for slices in study):
             return self.frames, []
         cines = [plane for slices, view in study.items() for plane in self._planes(slices, view, "all", count)]
-        first, diastole = int(stack.source.meta.get(metadata.FIRST_FRAME, 0)), end_diastole(cines, count)
+        first, diastole = int(stack.meta.get(metadata.FIRST_FRAME, 0)), end_diastole(cines, count)
         notice = reason_to_align_at(diastole, first, cines, count)
         return ([(diastole - first) % count], [notice]) if notice else (None, [])
 

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from os import PathLike
 from pathlib import Path
-from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -12,20 +11,20 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 from monai.utils import MetaKeys, SpaceKeys
-from numpy.typing import NDArray
 from torch import Tensor
 
 from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.geometry import Floats
-from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import left_ventricle, right_ventricle
 from monai_cmr_moco.core.placement import Placement, is_one_stack
-from monai_cmr_moco.core.plane import Cine, Plane
+from monai_cmr_moco.core.plane import Cine, Plane, usual_interval_ms
 from monai_cmr_moco.core.resampling import shift_slices
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import RIGHT_VENTRICLE_NAME, VIEWS, image_name, label_name
 from monai_cmr_moco.io import Choices, find_studies
 from monai_cmr_moco.io.reading import check_views, survey_study
+from monai_cmr_moco.io.volumes import Volume, VolumeCine
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.selection import check_user_labels, needs_labels, select_and_label
 from monai_cmr_moco.transforms import metadata
@@ -92,7 +91,7 @@ class LoadStudy(Transform):
                 labels = self._read(study, planes, offsets, labels=True)
                 parts[label_name(view)] = left_ventricle(labels)
                 if self.right_ventricle and view == "sa":
-                    parts[RIGHT_VENTRICLE_NAME] = (labels == RIGHT_VENTRICLE).byte()
+                    parts[RIGHT_VENTRICLE_NAME] = right_ventricle(labels)
             if found:
                 before = torch.stack([found[plane] for plane in planes])
                 after = shift_slices(before, offsets, labels=True)
@@ -105,28 +104,33 @@ class LoadStudy(Transform):
                     shown = image if self.frames else image[:, [planes[0].first_frame]]
                     meta[metadata.SEGMENTATION] = metadata.pack(shown, after, segmenter=segmenter)
             for key, slices in parts.items():
-                # Slices stay whole in memory, which is how every later step reads them.
                 named = deepcopy(meta) | {"filename_or_obj": f"{study.name}/{study.name}_{key}{suffix}"}
                 yield key + suffix, MetaTensor(slices.movedim(0, -1), meta=named)
 
     def _read(self, study: Study, planes: Sequence[Plane], offsets: Floats, labels: bool) -> Tensor:
         """The planes' images or labels (planes, frames, X, Y), on the grid of their stack."""
-        cines = [self._frames(study, p, cine) for p in planes if (cine := p.labels if labels else p.cine)]
-        slices = torch.from_numpy(np.array(cines, np.uint8 if labels else np.float32, order="C"))
+        cines = {plane: cine for plane in planes if (cine := plane.labels if labels else plane.cine)}
+        frames = [self._frames(study, plane, cine) for plane, cine in cines.items()]
+        if volume := _whole_volume(list(cines.values())):  # whose pixels then need no copy
+            pixels = np.require(np.moveaxis(volume.read(frames[0]), -1, 0), np.float32, "W")
+        else:
+            read = [cine.read(own) for cine, own in zip(cines.values(), frames, strict=True)]
+            pixels = np.array(read, np.uint8 if labels else np.float32, order="C")
+        slices = torch.from_numpy(pixels)
         return shift_slices(slices, offsets, labels) if offsets.any() else slices
 
-    def _frames(self, study: Study, plane: Plane, cine: Cine) -> NDArray:
+    def _frames(self, study: Study, plane: Plane, cine: Cine) -> Sequence[int]:
         if cine.frame_count != plane.frame_count and any(self.frames or ()):
             raise MocoError(f"The label file of {plane.source} has one frame, so frames={self.frames} cannot be used.")
-        return cine.read(study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0])
+        return study.frames_of(plane, self.frames) if cine.frame_count == plane.frame_count else [0]
 
     def _metadata(self, study: Study, planes: Sequence[Plane], placement: Placement) -> dict[str, Any]:
-        plane, intervals = planes[0], [plane.frame_interval_ms for plane in planes if plane.frame_interval_ms]
+        plane, interval = planes[0], usual_interval_ms(plane.frame_interval_ms for plane in planes)
         return {
             metadata.VIEW: plane.view,
             metadata.CHOSEN_FRAMES: self.frames is not None,
             metadata.FIRST_FRAME: 0 if self.frames else plane.first_frame,
-            metadata.FRAME_INTERVAL_MS: 0.0 if self.frames or not intervals else float(median(intervals)),
+            metadata.FRAME_INTERVAL_MS: 0.0 if self.frames else float(interval or 0),
             metadata.NOTICES: metadata.pack_notices(study),
             MetaKeys.AFFINE: torch.tensor(placement.affine),
             MetaKeys.ORIGINAL_AFFINE: torch.tensor(placement.affine),
@@ -142,6 +146,15 @@ def _must_segment(study: Study) -> bool:
         placement.offsets.any() or len({plane.labels is None for plane in planes}) > 1
         for _, planes, placement in _stacks(study.planes)
     )
+
+
+def _whole_volume(cines: Sequence[Cine]) -> Volume | None:
+    """The image file of which these are all the slices, in its order."""
+    if not isinstance(first := cines[0], VolumeCine):
+        return None
+    slices = [(cine.volume, cine.index) for cine in cines if isinstance(cine, VolumeCine)]
+    whole = [(first.volume, index) for index in range(first.volume.shape[2])]
+    return first.volume if len(cines) == len(whole) and slices == whole else None
 
 
 def _stacks(planes: Sequence[Plane]) -> Iterator[tuple[str, Sequence[Plane], Placement]]:

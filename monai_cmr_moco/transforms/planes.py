@@ -108,9 +108,9 @@ def study_slices(tensors: Mapping[str, Tensor], views: Sequence[View | None] | N
     return dict(zip(slices, views_of(tensors, views), strict=True))
 
 
-def usual_frame_count(study: Mapping[Slices, View]) -> int:
-    """The stack's number of frames, to which the user's frame numbers refer."""
-    return len(min(study, key=lambda slices: study[slices] != "sa").source)
+def stack_of(study: Mapping[Slices, View]) -> MetaTensor:
+    """The tensor to whose frames the user's frame numbers refer: the stack, or else the first."""
+    return min(study, key=lambda slices: study[slices] != "sa").source
 
 
 def rows_of(study: Mapping[Slices, View], distinct: bool = False) -> list[Row]:

@@ -12,7 +12,7 @@ from monai.transforms import Transform
 from monai.utils import TransformBackends
 from torch import Tensor
 
-from monai_cmr_moco.core.labels import MYOCARDIUM, RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import MYOCARDIUM, RIGHT_VENTRICLE, left_ventricle, right_ventricle
 from monai_cmr_moco.core.options import Precision
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.views import View
@@ -20,7 +20,7 @@ from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.transforms import metadata
 from monai_cmr_moco.transforms.channels import Frames, pick_frames
 from monai_cmr_moco.transforms.keys import IMAGE_KEYS, StudyMapTransform
-from monai_cmr_moco.transforms.planes import Slices, name_inputs, study_slices, usual_frame_count
+from monai_cmr_moco.transforms.planes import Slices, name_inputs, stack_of, study_slices
 
 
 class SegmentLV(Transform):
@@ -75,22 +75,22 @@ class SegmentLV(Transform):
     ) -> list[MetaTensor]:
         """The labels of named images. Those ``given`` under the same names guide the others, and need no network."""
         study = study_slices(images, views)
-        count = usual_frame_count(study)
+        count = len(stack_of(study))
         segmenter = Segmenter(self.bundles, self.device or next(iter(study)).pixels.device, self.precision)
         sections, known = [], []
         for slices, view in study.items():
             frames = pick_frames(slices.source, self.frames, count, slices.name)
             settled = _settled_labels(slices, (given or {}).get(slices.name), segmenter)
-            for index, (affine, pixels) in enumerate(
-                zip(slices.affines, slices.frames(self.frames, count), strict=True)
-            ):
-                sections.append(Section.of_image(view, affine, pixels.float()))
+            for index, pixels in enumerate(slices.frames(self.frames, count)):
+                sections.append(Section.of_image(view, slices.affines[index], pixels.float()))
                 known.append({n: settled[frame][index] for n, frame in enumerate(frames) if frame in settled})
         found = iter(segmenter.segment(sections, known))
         return [self._as_label(s, view, torch.stack([next(found) for _ in s.numbers])) for s, view in study.items()]
 
     def _as_label(self, image: Slices, view: View, labels: Tensor) -> MetaTensor:
-        label = image.with_pixels(labels if self.right_ventricle else left_ventricle(labels))
+        for plane in () if self.right_ventricle else labels:
+            plane.copy_(left_ventricle(plane))  # one by one, so that the stack is held once
+        label = image.with_pixels(labels)
         label.meta |= {metadata.VIEW: view, metadata.CHOSEN_FRAMES: self.frames != "all"}
         if self.frames != "all":
             label.meta |= {metadata.FIRST_FRAME: 0, metadata.FRAME_INTERVAL_MS: 0.0}
@@ -172,7 +172,8 @@ class SegmentLVd(StudyMapTransform):
         for key, label in zip(views, labels, strict=True):
             if key in present:
                 continue
-            result[f"{self.prefix}{key}"] = left_ventricle(label) if self.segmenter.right_ventricle else label
+            result[f"{self.prefix}{key}"] = label
             if self.segmenter.right_ventricle and label.meta[metadata.VIEW] == "sa":
-                result[f"rv_{key}"] = _renamed(cast(MetaTensor, (label == RIGHT_VENTRICLE).byte()), "rv_")
+                result[f"rv_{key}"] = right = _renamed(cast(MetaTensor, right_ventricle(label)), "rv_")
+                label.as_tensor().sub_(right.as_tensor(), alpha=RIGHT_VENTRICLE)
         return result

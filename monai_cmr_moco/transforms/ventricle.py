@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from statistics import median
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.labels import RIGHT_VENTRICLE
+from monai_cmr_moco.core.plane import usual_interval_ms
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.ventricle import Ventricle
 from monai_cmr_moco.core.views import View
@@ -20,7 +20,7 @@ from monai_cmr_moco.transforms.apply import remaining_shifts
 from monai_cmr_moco.transforms.channels import LabelValues
 from monai_cmr_moco.transforms.keys import LABEL_KEYS, StudyMapTransform
 from monai_cmr_moco.transforms.metadata import FRAME_INTERVAL_MS
-from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, study_slices, usual_frame_count
+from monai_cmr_moco.transforms.planes import Slices, name_inputs, rows_of, stack_of, study_slices
 from monai_cmr_moco.transforms.shifts import Shifts, collate_by_study, with_notices
 from monai_cmr_moco.ventricle import fit_ventricle
 
@@ -75,7 +75,7 @@ class FitVentricle(Transform):
     ) -> Ventricle:
         """The ventricle of named labels. ``right`` has masks of the right ventricle under the same names."""
         study = study_slices(labels, views)
-        rows, count = rows_of(study), usual_frame_count(study)
+        rows, count = rows_of(study), len(stack_of(study))
         pixels = {slices: self._both_ventricles(slices, right.get(slices.name)) for slices in study}
         remaining = {slices: remaining_shifts(slices, shifts) for slices in study}
         moves = torch.stack([remaining[row.slices][row.index] for row in rows])
@@ -84,8 +84,8 @@ class FitVentricle(Transform):
             for row, move in zip(rows, moves, strict=True)
         ]
         stack = [slices for slices, view in study.items() if view == "sa" and len(slices.source) == count]
-        intervals = [float(slices.source.meta.get(FRAME_INTERVAL_MS, 0)) for slices in stack] or [0.0]
-        ventricle = fit_ventricle(sections, None, self.frame_interval_ms or median(intervals) or None, shifts=moves)
+        interval = usual_interval_ms(float(slices.source.meta.get(FRAME_INTERVAL_MS, 0)) for slices in stack)
+        ventricle = fit_ventricle(sections, None, self.frame_interval_ms or interval, shifts=moves)
         # Notices name planes by their rows in the table of shifts.
         table = {key: row for row, key in enumerate(zip(shifts["view"], shifts["slice"].tolist(), strict=True))}
         places = [table.get((row.view, row.number)) for row in rows]
@@ -104,7 +104,7 @@ class FitVentricle(Transform):
             raise MocoError(f"{mask.name} is on another grid; give both keys to every spatial transform.")
         inside = (each > 0.5 if each.is_floating_point() else each.byte().clamp(max=1) for each in mask.pixels)
         return [
-            left.add(left.clone().eq_(0).mul_(each), alpha=RIGHT_VENTRICLE)
+            left.clone().eq_(0).mul_(each).mul_(RIGHT_VENTRICLE).add_(left)
             for left, each in zip(planes, inside, strict=True)
         ]
 

@@ -1,5 +1,6 @@
 import shutil
 
+import monai.bundle
 import nibabel
 import numpy as np
 import pytest
@@ -134,6 +135,19 @@ def test_the_moco_bundle_gives_the_shifts_and_notices_of_the_command(labelled, t
     assert ours["notices"] == theirs["notices"] != ""
     assert ours["message"] in printed
     assert ours["message"] in finished.text
+
+
+def test_the_moco_bundle_refuses_to_write_into_its_input_as_the_command_does(labelled):
+    with refused("The results would land on the input"):
+        run("moco/inference.json", dataset_dir=labelled, output_dir=labelled)
+
+
+def test_a_pipeline_that_imports_the_moco_bundle_gets_its_weights():
+    workflow = monai.bundle.create_workflow(
+        config_file=str(BUNDLES / "moco/inference.json"), logging_file=False, workflow_type="infer"
+    )
+    found, stored = workflow.network_def.state_dict(), torch.load(BUNDLES / "moco/models/model.pt")
+    assert all(torch.equal(found[name].to(value.dtype), value) for name, value in stored.items())
 
 
 def test_the_moco_bundle_passes_its_settings_on():

@@ -8,6 +8,7 @@ import pytest
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.weights import file_hash
 from tests.bundles.running import BUNDLES, QUICK_TRAINING, change_metadata, rows, run, voxels
+from tests.released.test_release_0_1 import results, study  # noqa: F401  (fixtures)
 
 
 @pytest.fixture
@@ -34,3 +35,9 @@ def test_it_evaluates_on_its_own_split(released, labelled, tmp_path):
 def test_it_trains_on(released, labelled, tmp_path):
     run(released / "train.json", dataset_dir=labelled, output_dir=tmp_path / "new", max_epochs=1, **QUICK_TRAINING)
     assert Segmenter(tmp_path / "new").fingerprints["4ch"] != Segmenter(released).fingerprints["4ch"]
+
+
+def test_the_moco_bundle_finds_its_result_under_the_name_that_it_gave(results, study):  # noqa: F811
+    (results / "patient").rename(results / "in_patient")
+    run("moco/inference.json", dataset_dir=study, output_dir=results, outputs="shifts")
+    assert [row["study"] for row in rows(results / "summary.csv")] == ["empty", "patient"]

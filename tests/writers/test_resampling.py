@@ -54,6 +54,11 @@ def test_ringing_is_clipped_and_does_not_wrap_around(dtype):
     assert moved[:, 11:].min() > 0.9 * top
 
 
+@given(offsets)
+def test_the_order_in_memory_changes_nothing(offset):
+    torch.testing.assert_close(shift_image(waves().mT.contiguous().mT, offset), shift_image(waves(), offset))
+
+
 def test_negative_values_are_kept():
     moved = shift_image(waves() - 500, (0.5, 0.5))
     assert moved.min() < -330

@@ -245,7 +245,7 @@ def _correction() -> Config:
         "inferer": None,
         "dataset": "$find_inputs(@dataset_dir, loose_files=False)",
         # For any _target_, MONAI first searches all of its modules, which takes as long as the alignment.
-        "evaluator": f"$MocoEvaluator(@dataset, path_of(@output_dir), {keywords})",
+        "evaluator": f"$MocoEvaluator(@dataset, path_of(@output_dir), path_of(@dataset_dir), {keywords})",
         **_stages(MOCO, "inference", "$check_weights(@bundle_root, @_meta_)"),
     }
 

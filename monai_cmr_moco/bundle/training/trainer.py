@@ -17,7 +17,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from monai_cmr_moco.bundle.workflow import load_bundle_weights, path_of
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle
+from monai_cmr_moco.core.labels import RIGHT_VENTRICLE, left_ventricle, right_ventricle
 from monai_cmr_moco.segmentation.weights import load_weights
 
 _WARM_UP = 0.05  # the share of a falling schedule in which the rate first rises
@@ -97,7 +97,7 @@ class BothVentriclesLoss(nn.Module):
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         left, right = logits.split(RIGHT_VENTRICLE, dim=1)
-        return self.left(left, left_ventricle(labels)) + self.right(right, (labels == RIGHT_VENTRICLE).float())
+        return self.left(left, left_ventricle(labels)) + self.right(right, right_ventricle(labels).float())
 
 
 class Trainer(SupervisedTrainer):
