@@ -10,7 +10,7 @@ from monai.data import load_decathlon_datalist
 
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.views import VIEWS, View
-from monai_cmr_moco.io.names import hinted_view
+from monai_cmr_moco.io.descriptions import hinted_view
 from monai_cmr_moco.io.table import read_text
 
 _SECTIONS: Final = ("training", "validation")

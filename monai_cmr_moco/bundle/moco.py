@@ -24,7 +24,7 @@ def trained_network(bundle_root: str) -> FCN:
 
 
 class MocoEvaluator:
-    """Runs the whole correction on ``dataset``, the studies in ``dataset_dir``. ``options`` are those of ``Settings``."""
+    """Corrects ``dataset``, the studies in ``dataset_dir``. ``options`` are the fields of ``Settings``."""
 
     def __init__(
         self, dataset: Sequence[StudyLocation], output_dir: str | Path, dataset_dir: Path | None = None, **options: Any

@@ -31,9 +31,8 @@ _PARAMETERS: Final = _Parameters()
 def shift_slices(slices: Tensor, offsets_pixels: NDArray | Tensor, labels: bool) -> Tensor:
     """A copy of ``slices`` (Z, C, X, Y), each moved by its own of the offsets (Z, 2), as labels or as images."""
     moved = _empty_like(slices)
-    shift, step = shift_labels, slices.shape[1]
-    if not labels:
-        shift, step = shift_image, max(1, _PARAMETERS.block_pixels // slices[0, 0].numel())
+    shift = shift_labels if labels else shift_image
+    step = slices.shape[1] if labels else max(1, _PARAMETERS.block_pixels // slices[0, 0].numel())
     for (index, offset), start in product(enumerate(offsets_pixels.tolist()), range(0, slices.shape[1], step)):
         block = index, slice(start, start + step)
         moved[block] = shift(slices[block], offset) if any(offset) else slices[block]

@@ -18,7 +18,7 @@ from monai_cmr_moco.core.resampling import shift_slices
 from monai_cmr_moco.core.views import View
 from monai_cmr_moco.transforms.channels import has_background, is_one_hot, looks_like_labels
 from monai_cmr_moco.transforms.keys import STUDY_KEYS, StudyMapTransform
-from monai_cmr_moco.transforms.planes import Slices, distance_if_same_plane
+from monai_cmr_moco.transforms.planes import Slices
 from monai_cmr_moco.transforms.shifts import Shifts
 
 # So that a PersistentDataset can load the history that these transforms leave, with its default weights_only=True.
@@ -123,11 +123,12 @@ def _shifts_of(slices: Slices, shifts: Shifts) -> tuple[Tensor, View]:
     shift, position, normal = (
         column.as_subclass(Tensor).cpu().double() for column in (shifts["shift"], shifts["position"], shifts["normal"])
     )
-    distance, row = distance_if_same_plane(slices.centres[:, None], slices.normal, position, normal).min(1)
-    if not distance.isfinite().any():
+    planes = (vectors.numpy() for vectors in (slices.centres[:, None], slices.normal, position, normal))
+    distance, row = torch.from_numpy(geometry.distance_if_parallel(*planes)).min(1)
+    if not (is_found := distance < geometry.SAME_PLANE_MM / 2).any():
         message = f"{slices.name} lies in none of the aligned planes; it is from another study, or is already moved."
         raise MocoError(message)
-    return shift[row] * distance.isfinite()[:, None], shifts["view"][row[distance.argmin()]]
+    return shift[row] * is_found[:, None], shifts["view"][row[distance.argmin()]]
 
 
 def _moved(slices: Slices, translation: Tensor, offsets: Tensor, labels: bool) -> MetaTensor:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Final, NamedTuple
 
-import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.utils import MetaKeys, SpaceKeys, TraceKeys
@@ -126,13 +125,6 @@ def rows_of(study: Mapping[Slices, View], distinct: bool = False) -> list[Row]:
             ):
                 rows.append(Row(slices, index, view, len(earlier) + slices.numbers[index]))
     return rows
-
-
-def distance_if_same_plane(centre: Tensor, normal: Tensor, other_centre: Tensor, other_normal: Tensor) -> Tensor:
-    """The mm between two planes that count as one, or else infinity. The vectors (..., 3) broadcast."""
-    distance = ((centre - other_centre) * normal).sum(-1).abs()
-    is_parallel = (normal * other_normal).sum(-1).abs() > np.cos(np.radians(geometry.PARALLEL_DEGREES))
-    return distance.where(is_parallel & (distance < geometry.SAME_PLANE_MM / 2), torch.inf)
 
 
 def name_inputs(tensors: Iterable[Tensor] | Tensor) -> dict[str, Tensor]:

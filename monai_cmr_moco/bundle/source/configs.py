@@ -80,9 +80,9 @@ def _labelled_data(task: Task) -> Config:
     }
 
 
-def _dataset(data: str) -> Config:
+def _dataset(data: str, preprocessing: str = "@preprocessing") -> Config:
     """The planes as they are read. The inferer standardises them itself, so the further steps are for training."""
-    return {"_target_": "monai.data.Dataset", "data": data, "transform": "@preprocessing#transforms#0"}
+    return {"_target_": "monai.data.Dataset", "data": data, "transform": f"${preprocessing}.transforms[0]"}
 
 
 def _labelling(name: str, config: str, engine: str, **arguments: Any) -> Config:
@@ -143,7 +143,7 @@ def _training(name: str, task: Task) -> Config:
         "validate": {
             "preprocessing": "@preprocessing",
             "inferer": "@inferer",
-            "dataset": _dataset("$@split.set_aside"),
+            "dataset": _dataset("$@split.set_aside", "@validate#preprocessing"),
             "handlers": [_tensorboard(iteration_log=False)],
             "evaluator": _make(
                 "bundle.evaluation.evaluators.Validation",
