@@ -127,7 +127,7 @@ def test_the_moco_bundle_gives_the_shifts_and_notices_of_the_command(labelled, t
     (study / "la_4ch.nii.gz").unlink()
     run("moco/inference.json", dataset_dir=study, output_dir=tmp_path / "bundle", outputs="shifts", precision="float32")
     printed = capsys.readouterr().err
-    finished = cmr_moco("correct", study, "-o", tmp_path / "command", "--outputs", "shifts")
+    finished = cmr_moco("correct", study, "-o", tmp_path / "command", "--outputs", "shifts", "--precision", "float32")
     shifts = rows(tmp_path / "bundle" / "subject1" / "shifts.csv")
     assert any(float(row["shift_s_mm"]) for row in shifts)
     assert shifts == rows(tmp_path / "command" / "subject1" / "shifts.csv")

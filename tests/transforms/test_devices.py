@@ -38,7 +38,7 @@ class PretendApple(PretendGpu):
 
 
 def whole_job(data):
-    for step in (SegmentLVd(), JointAlignd(), PlaneIntersectiond(), FitVentricled(), ApplyShiftsd()):
+    for step in (SegmentLVd(precision="float32"), JointAlignd(), PlaneIntersectiond(), FitVentricled(), ApplyShiftsd()):
         data = step(data)
     return RandBreathHoldd().set_random_state(0)(data)
 
