@@ -1,6 +1,5 @@
 """Several studies as a few padded tensors, each plane cropped to its ventricle."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +7,11 @@ from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import threshold
 
-from monai_cmr_moco.alignment.algebra import identity_like
-from monai_cmr_moco.core.labels import BLOOD_POOL, RIGHT_VENTRICLE, is_left_ventricle, left_ventricle
+from monai_cmr_moco.alignment.algebra import identity_like, lengths
+from monai_cmr_moco.alignment.bounds import Bounds
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM
 from monai_cmr_moco.core.section import Section
 
 
@@ -30,6 +30,7 @@ class PlaneLimits:
 LIMITS: Final = PlaneLimits()
 # Planes that meet at under 20° count as parallel: the line in which they cross is too ill-defined to use.
 PARALLEL_COSINE: Final = 0.94
+_IMAGES_AT_ONCE: Final = 48  # of each study
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class PlaneBatch:
         short_axis: (S, P), whether the plane is a short-axis slice.
         long_axis: (S, P), whether it is a long-axis view. Padding is neither.
         unknown_labels: (S, P), whether the plane held a value that is no label. Such pixels count as background.
-        most_views: The most long-axis views that any of the studies has.
+        bounds: What the windows were cut from.
     """
 
     affines: Tensor
@@ -56,65 +57,50 @@ class PlaneBatch:
     short_axis: Tensor
     long_axis: Tensor
     unknown_labels: Tensor
-    most_views: int
+    bounds: Bounds
 
     @classmethod
-    def of(cls, studies: Sequence[Sequence[Section]], margin_mm: float = 0, with_images: bool = False) -> "PlaneBatch":
-        """Crop each plane to its labels plus two pixels and a margin. All sections have the same frames.
+    def of(cls, studies: Sequence[Sequence[Section]]) -> "PlaneBatch":
+        """Crop each plane to its labels plus two pixels. All sections have the same frames."""
+        return cls.around(Bounds(studies))
 
-        The batch lies on the device of the labels. The host waits for it equally often for one study and for many.
-        """
-        count = max(map(len, studies))
-        sections = [section for study in studies for section in study]
-        device = working_device(sections[0].labels)
-        slots = [number * count + plane for number, study in enumerate(studies) for plane in range(len(study))]
-        affines = with_unit_normal(torch.stack([section.affine for section in sections]).to(device))
-        margins = (margin_mm / affines[:, :3, :2].norm(dim=1)).round().long() + 2
-        labels, firsts, lasts, unknown = _bounded([section.labels.to(device) for section in sections])
-        sizes = torch.tensor([plane.shape[1:] for plane in labels], device=device)
-        starts = (firsts - margins).clamp(min=0) * (lasts >= 0)
-        stops = (lasts + 1 + margins).minimum(sizes) * (lasts >= 0)
-        affines[:, :3, 3] += (affines[:, :3, :2] * starts[:, None]).sum(-1)
-        windows = torch.cat([starts, stops - starts], 1).tolist()
-        shape = (len(labels[0]), *(max(2, *(window[axis] for window in windows)) for axis in (2, 3)))
-        places = torch.tensor(slots, device=device)
-
-        def cropped(planes: Sequence[Tensor]) -> Tensor:
-            pixels = planes[0].new_zeros(len(studies) * count, *shape, device=device)
-            for slot, plane, (left, top, width, height) in zip(slots, planes, windows, strict=True):
-                if width:
-                    pixels[slot, :, :width, :height] = plane[:, left : left + width, top : top + height]
-            return pixels.unflatten(0, (-1, count))
-
-        def padded(values: Tensor, padding: Tensor | None = None) -> Tensor:
-            filled = (values.new_zeros(()) if padding is None else padding).expand(
-                len(studies) * count, *values.shape[1:]
-            )
-            return filled.index_put((places,), values).unflatten(0, (-1, count))
-
-        short_axis = torch.tensor([section.view == "sa" for section in sections], device=device)
+    @classmethod
+    def around(cls, bounds: Bounds, margin_mm: float = 0, with_images: bool = False) -> "PlaneBatch":
+        """The same, with a further margin."""
+        affines, found = bounds.affines.clone(), bounds.lasts >= 0
+        axes = affines[:, :3, :2]
+        margins = (margin_mm / lengths(axes.mT)).round().long() + 2
+        starts = (bounds.firsts - margins).clamp(min=0) * found
+        sizes = (bounds.lasts + 1 + margins).minimum(bounds.sizes) * found - starts
+        affines[:, :3, 3].add_((axes * starts[:, None]).sum(-1))
+        windows = torch.cat([starts, sizes], 1).tolist()
+        # Negated bytes wrap round, so one quick threshold removes all that is not the left ventricle.
+        labels = threshold(bounds.cropped(bounds.labels, windows).neg_(), 255 - MYOCARDIUM, 0, inplace=True).neg_()
+        images = (
+            bounds.cropped([s.pixels.to(affines.device) for s in bounds.sections], windows) if with_images else None
+        )
         return cls(
-            affines=padded(affines, identity_like(affines, 4)),
-            sizes=padded(stops - starts),
-            margins=padded(margins),
-            labels=left_ventricle(cropped(labels)),
-            images=cropped([section.pixels.to(device) for section in sections]) if with_images else None,
-            short_axis=padded(short_axis),
-            long_axis=padded(~short_axis),
-            unknown_labels=padded(unknown),
-            most_views=max(sum(section.view != "sa" for section in study) for study in studies),
+            affines=bounds.padded(affines, identity_like(affines, 4)),
+            sizes=bounds.padded(sizes),
+            margins=bounds.padded(margins),
+            labels=labels,
+            images=images,
+            short_axis=bounds.padded(bounds.short_axis),
+            long_axis=bounds.padded(~bounds.short_axis),
+            unknown_labels=bounds.padded(bounds.unknown_labels),
+            bounds=bounds,
         )
 
-    @property
+    @cached_property
     def axes(self) -> Tensor:
         """(S, P, 3, 2): the step in mm from one pixel to the next, along each axis."""
         return self.affines[..., :3, :2]
 
-    @property
+    @cached_property
     def normals(self) -> Tensor:
         return self.affines[..., :3, 2]
 
-    @property
+    @cached_property
     def origins(self) -> Tensor:
         return self.affines[..., :3, 3]
 
@@ -130,14 +116,28 @@ class PlaneBatch:
 
     @cached_property
     def spacings(self) -> Tensor:
-        return self.axes.norm(dim=-2)
+        return lengths(self.axes.mT)
+
+    @cached_property
+    def masks(self) -> list[tuple[slice, Tensor]]:
+        """Runs of planes, with masks (S, frames, planes, 2, X, Y) of the blood pool and of all the left ventricle.
+
+        A cine goes plane by plane, each cut to its own size, which spares most pixels and keeps the rest in cache.
+        """
+        count = max(1, _IMAGES_AT_ONCE // self.labels.shape[2])
+        sizes, runs = self.sizes.amax(0).clamp(min=2).tolist(), []
+        for planes in (slice(start, start + count) for start in range(0, len(sizes), count)):
+            width, height = map(max, zip(*sizes[planes], strict=True))
+            labels = self.labels[:, planes, :, :width, :height].transpose(1, 2)
+            runs.append((planes, torch.stack([labels & BLOOD_POOL, labels.clamp(max=1)], 3)))
+        return runs
 
     @cached_property
     def frame_areas(self) -> Tensor:
         """(S, P, frames, 2): of the blood pool and of the myocardium, in mm²."""
-        # With labels of 0, 1 and 2, the low bit is the blood pool and the high bit the myocardium.
-        bits = torch.stack([self.labels & BLOOD_POOL, self.labels >> 1], -3)
-        return bits.sum((-2, -1), dtype=torch.int32) * self.spacings.prod(-1)[..., None, None]
+        counts = torch.cat([masks.sum((-2, -1), dtype=torch.int32) for _, masks in self.masks], 2).transpose(1, 2)
+        counts[..., 1].sub_(counts[..., 0])
+        return counts * self.spacings.prod(-1)[..., None, None]
 
     @cached_property
     def areas(self) -> Tensor:
@@ -186,6 +186,10 @@ class PlaneBatch:
         return ~(self.crossing & self.short_axis[..., None] & self.long_axis[:, None]).flatten(1).any(1)
 
     @cached_property
+    def any_stack_alone(self) -> bool:
+        return bool(self.stack_alone.any())
+
+    @cached_property
     def spanning(self) -> Tensor:
         """(S, P): the planes that span the ventricle from base to apex: the long-axis views, or else the stack."""
         return torch.where(self.stack_alone[:, None], self.short_axis, self.long_axis) & self.has_ventricle
@@ -194,37 +198,3 @@ class PlaneBatch:
     def oblique(self) -> Tensor:
         """(S, P, P): whether two planes are far enough from parallel to cross."""
         return (self.normals @ self.normals.mT).abs() < PARALLEL_COSINE
-
-
-def with_unit_normal(affines: Tensor) -> Tensor:
-    """Copies of ``affines`` (..., 4, 4) whose inverses give a point's pixel and its distance in mm from the plane."""
-    affines = affines.to(torch.float64, copy=True)
-    affines[..., :3, 2] = normalize(torch.linalg.cross(affines[..., :3, 0], affines[..., :3, 1]), dim=-1)
-    return affines
-
-
-def working_device(tensor: Tensor) -> torch.device:
-    """The ``tensor``'s device, or the CPU in place of Apple's MPS, which has no float64."""
-    return torch.device("cpu") if tensor.device.type == "mps" else tensor.device
-
-
-def _bounded(labels: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
-    """N planes as bytes, the left ventricle's first and last pixels (N, 2) or -1, and which hold unknown values."""
-    alike = defaultdict(list)
-    for position, plane in enumerate(labels):
-        alike[plane.shape, plane.dtype].append(position)
-    planes: dict[int, Tensor] = {}
-    found = []
-    for positions in alike.values():
-        given = torch.stack([labels[position] for position in positions])
-        values = given if given.dtype == torch.uint8 else given.byte().masked_fill(given != given.byte().long(), 255)
-        planes.update(zip(positions, values, strict=True))
-        # Background wraps round to 255, so that the least value in a row tells whether the left ventricle is there.
-        wrapped = values - 1
-        occupied = [is_left_ventricle(wrapped.amin(across).amin(1) + 1).byte() for across in (3, 2)]
-        firsts = [line.argmax(1) for line in occupied]
-        lasts = [(line.shape[1] - line.flip(1).argmax(1)) * line.amax(1) - 1 for line in occupied]
-        found.append(torch.stack([*firsts, *lasts, values.flatten(1).amax(1)], 1))
-    order = torch.tensor(list(planes), device=labels[0].device).argsort()
-    table = torch.cat(found)[order]
-    return [planes[p] for p in range(len(labels))], table[:, :2], table[:, 2:4], table[:, 4] > RIGHT_VENTRICLE

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from monai_cmr_moco.alignment.algebra import masked_mean, perpendiculars, principal_axis
+from monai_cmr_moco.alignment.algebra import blurred, constant, lengths, masked_mean, perpendiculars, principal_axis
 from monai_cmr_moco.alignment.batch import PlaneBatch
-from monai_cmr_moco.core.labels import BLOOD_POOL
 
 ENDOCARDIUM: Final = 0
 EPICARDIUM: Final = 1
@@ -73,16 +72,21 @@ class Contours:
     @cached_property
     def radii(self) -> Tensor:
         """(S, frames, P): the epicardium's mean distance from the centroid, or 0 if there is none."""
-        distances = self.spokes[..., EPICARDIUM, :, :].norm(dim=-1, keepdim=True)
+        distances = lengths(self.spokes[..., EPICARDIUM, :, :], keepdim=True)
         return masked_mean(distances, self.on_myocardium[..., EPICARDIUM, :])[..., 0, 0]
 
     def thinned(self, count: int) -> "Contours":
         """``count`` points on each border, each the mean of its neighbours, which evens out the pixels' steps."""
         on_myocardium = self.on_myocardium.unflatten(-1, (count, -1))
-        weights = on_myocardium.to(self.points.dtype) + 1e-6
-        points = (self.points.unflatten(-2, (count, -1)) * weights[..., None]).sum(-2) / weights.sum(-1, keepdim=True)
+        weights = on_myocardium.double().add_(1e-6).unsqueeze(-2)
+        points = (weights @ self.points.unflatten(-2, (count, -1)) / weights.sum(-1, keepdim=True)).squeeze(-2)
         on_valve = self.on_valve.unflatten(-1, (count, -1)).all(-1)
         return replace(self, points=points, on_myocardium=on_myocardium.any(-1), on_valve=on_valve)
+
+    def of_border(self, border: int) -> "Contours":
+        """With an axis of length 1 in place of the two borders."""
+        kept = ("points", "on_myocardium", "on_valve")
+        return replace(self, **{name: getattr(self, name).narrow(3, border, 1) for name in kept})
 
     def of_planes(self, planes: Tensor) -> "Contours":
         """With no points on any but these ``planes`` (S, P)."""
@@ -92,17 +96,18 @@ class Contours:
 
 def find_contours(batch: PlaneBatch, count: int = 128) -> Contours:
     """The contours of every plane and frame, with ``count`` points each: by default, about one to a pixel."""
-    labels = batch.labels.transpose(1, 2)
-    masks = torch.stack([labels & BLOOD_POOL, labels.clamp(max=1)], 3)
     # Until the points are placed, lengths are those of a ventricle scaled to an adult's size.
     scale = batch.scale.view(-1, 1, 1, 1)
-    pixel_centroids = _centroids(masks, batch.spacings[:, None] / scale)
+    spacings = batch.spacings[:, None] / scale
+    pixel_centroids = torch.cat([_centroids(masks, spacings[:, :, planes]) for planes, masks in batch.masks], 2)
     centroids = batch.origins[:, None] + (batch.axes[:, None] * pixel_centroids[..., None, :]).sum(-1)
     angles = (torch.arange(count, dtype=scale.dtype, device=scale.device) + 0.5) * (2 * math.pi / count)
     rays = torch.stack([angles.cos(), angles.sin()], -1) @ perpendiculars(batch.normals)
     pixel_rays = rays @ batch.inverses[..., :2, :3].mT * scale
     reach = _reach(batch, pixel_centroids, pixel_rays)
-    radii = _radii(masks.float(), pixel_centroids.float(), pixel_rays.float(), min(float(reach.max()), RAYS.longest_mm))
+    longest = reach.amax((0, 1, 3)).clamp(max=RAYS.longest_mm).tolist()
+    parts = (_radii(masks, pixel_centroids[:, :, at], pixel_rays[:, at], max(longest[at])) for at, masks in batch.masks)
+    radii = torch.cat(list(parts), 2)
 
     usable = (radii > RAYS.smallest_radius_mm) & (radii < reach[..., None, :])
     thickness = radii[..., EPICARDIUM, :] - radii[..., ENDOCARDIUM, :]
@@ -131,49 +136,44 @@ def find_contours(batch: PlaneBatch, count: int = 128) -> Contours:
 def _centroids(masks: Tensor, spacings: Tensor) -> Tensor:
     """A centroid (..., 2) in pixels that favours the blood pool, and the labels' bulk over any stray blob."""
     pool, labelled = masks.unbind(-3)
-    indices = [torch.arange(size, device=masks.device, dtype=spacings.dtype) for size in masks.shape[-2:]]
-    exponents = (spacings / RAYS.centroid_blur_mm).square() / -2
-    rows, columns = (
-        ((index[:, None] - index).square() * exponents[..., axis, None, None]).clamp(min=-20).exp()
-        for axis, index in enumerate(indices)
-    )
-    weights = (rows @ labelled.double() @ columns).square_().square_().mul_(torch.add(labelled, pool, alpha=4))
-    moments = torch.stack([weights.sum(-1) @ indices[0], weights.sum(-2) @ indices[1]], -1)
-    return moments / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
+    weights = blurred(labelled, RAYS.centroid_blur_mm / spacings).square_().square_().mul_(labelled.add(pool, alpha=4))
+    profiles = weights.sum(-1), weights.sum(-2)
+    moments = torch.stack([each @ torch.arange(each.shape[-1], device=each.device).double() for each in profiles], -1)
+    return moments / profiles[0].sum(-1, keepdim=True).clamp(min=1e-30)
 
 
 def _radii(masks: Tensor, centroids: Tensor, rays: Tensor, length: float) -> Tensor:
     """How far (S, frames, P, 2, K) each ray runs to the last of the blood pool, and to the outside of the wall."""
     count = math.ceil(length / RAYS.step_mm) + 3
     steps = torch.arange(count, device=masks.device, dtype=torch.int8)[:, None]  # bytes are the quickest
-    scale = 2 / masks.new_tensor(masks.shape[-2:])
-    starts = ((centroids + 0.5) * scale - 1).flip(-1).tile(rays.shape[-2])[..., None, :]
-    strides = (rays * scale * RAYS.step_mm).flip(-1).flatten(2)[:, None, :, None]
+    scale = constant(tuple(2 / size for size in masks.shape[-2:]), masks.device)
+    starts = ((centroids + 0.5) * scale - 1.0).flip(-1).float().tile(rays.shape[-2])[..., None, :]
+    strides = (rays * (scale * RAYS.step_mm)).flip(-1).float().flatten(2)[:, None, :, None]
     grid = torch.addcmul(starts, steps.float(), strides).view(-1, count, rays.shape[-2], 2)
-    profiles = grid_sample(masks.flatten(0, 2), grid, align_corners=False)
+    profiles = grid_sample(masks.flatten(0, 2).float(), grid, align_corners=False)
 
     def first(found: Tensor) -> Tensor:
-        return count - (found * (count - steps)).amax(1, keepdim=True)
+        return count - (found * (count - steps)).amax(0)
 
     # Background ends a ray only past the wall, so holes in the blood pool do not; a ray with no wall ends at a valve.
-    pool, labelled = profiles.add(0.5).char().unbind(1)
+    pool, labelled = profiles.add(0.5).char().permute(1, 2, 0, 3).flatten(2)
     wall = first(labelled - pool)
     start = torch.where(wall < count, wall, first(labelled))
     end = first((1 - labelled) * (steps - start).clamp_(0, 1))
-    past_pool = (pool * (end - steps).clamp_(0, 1) * (steps + 1)).amax(1, keepdim=True)
+    past_pool = (pool * (end - steps).clamp_(0, 1) * (steps + 1)).amax(0)
     detached = (wall > past_pool + 1) | (start == count)
-    first_outside = torch.cat([past_pool, torch.where(detached, past_pool, end)], 1)
+    first_outside = torch.stack([past_pool, past_pool.where(detached, end)]).view(2, len(grid), -1).transpose(0, 1)
     # The area under the profile around a border places it more finely than the crossing of one half does.
-    around = first_outside.long()[:, :, None] + torch.arange(-2, 2, device=masks.device)[:, None]
+    around = first_outside[:, :, None] + torch.arange(-2, 2, device=masks.device)[:, None]
     area = profiles.gather(2, around.clamp(0, count - 1)).sum(2)
     return ((area + first_outside - 2.5) * RAYS.step_mm * (first_outside > 0)).unflatten(0, masks.shape[:3])
 
 
 def _reach(batch: PlaneBatch, centroids: Tensor, rays: Tensor) -> Tensor:
     """How far (S, frames, P, K) each ray runs before the image ends, which is no border. 0 without a ventricle."""
-    edges = torch.where(rays > 0, batch.sizes[:, :, None] - 1, 0)[:, None]
-    reach = ((edges - centroids[..., None, :]) / rays[:, None]).abs().amin(-1)
-    return reach.nan_to_num(0).where(batch.has_ventricle[:, None, :, None], 0)
+    edges = ((rays > 0) * (batch.sizes[:, :, None] - 1))[:, None]
+    reach = torch.minimum(*((edges - centroids[..., None, :]) / rays[:, None]).abs_().unbind(-1))
+    return reach.nan_to_num_(0, 0) * batch.has_ventricle[:, None, :, None]
 
 
 def _long_axis(batch: PlaneBatch, open_rays: Tensor) -> Tensor:

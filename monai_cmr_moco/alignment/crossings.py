@@ -1,12 +1,13 @@
 """How far apart two planes' contours are, along the line in which the planes cross."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
+from monai_cmr_moco.alignment.algebra import constant, lengths
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 
@@ -29,7 +30,7 @@ class Crossings:
     sines: Tensor
     half_chords: Tensor
 
-    @property
+    @cached_property
     def matched(self) -> Tensor:
         """Whether both borders meet the line, so that the gap means something."""
         return self.found & self.found.transpose(2, 3).flip(-1)
@@ -53,7 +54,8 @@ def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Cro
     above = heights.sign()
     changes = above.roll(-1, -1) - above
     directions = torch.linalg.cross(normals[:, :, None], normals[:, None])
-    lines = normalize(directions, dim=-1)
+    sizes = lengths(directions, keepdim=True)
+    lines = directions / sizes.clamp(min=1e-12)
     along = (lines[:, None] @ points.mT).view(shape)
     # A wavy one passes more often, and the outermost passes are the ends.
     (rises, rising), (falls, falling) = (
@@ -71,7 +73,7 @@ def find_crossings(batch: PlaneBatch, contours: Contours, shifts: Tensor) -> Cro
     found = valid[..., :2] & valid[..., 2:] & ((rises < falls) & batch.oblique[:, None, ..., None])[..., None]
 
     # Rays circle the normal, so a contour rises at the same end of every line; the other plane's line is reversed.
-    outwards = place * place.new_tensor([-1, 1])
-    across = drop.abs() / directions.norm(dim=-1)[:, None, ..., None, None]
+    outwards = place * constant((-1, 1), place.device)
+    across = drop.abs() / sizes[:, None, ..., None]
     sines = (across / across.hypot(places[..., :2] - places[..., 2:])).nan_to_num(0)
     return Crossings(outwards - outwards.transpose(2, 3).flip(-1), found, sines, outwards.mean(-1))

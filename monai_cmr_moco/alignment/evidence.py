@@ -8,7 +8,7 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import masked_mean, nan_median
+from monai_cmr_moco.alignment.algebra import lengths, masked_mean, nan_median
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
 from monai_cmr_moco.alignment.crossings import GROSS_GAP_MM, Crossings, find_crossings
@@ -104,7 +104,7 @@ class Evidence:
 
     @cached_property
     def lengths(self) -> Tensor:
-        return self.shifts.norm(dim=-1)
+        return lengths(self.shifts)
 
     @cached_property
     def through(self) -> Tensor:

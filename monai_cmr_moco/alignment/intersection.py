@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.batch import PARALLEL_COSINE, with_unit_normal
+from monai_cmr_moco.alignment.batch import PARALLEL_COSINE
+from monai_cmr_moco.alignment.bounds import with_unit_normal
 from monai_cmr_moco.core.section import Section
 
 

@@ -4,19 +4,18 @@ A move within its plane leaves each line of intersection where it is. So the lin
 and a translation by whole pixels only adds an offset to them.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Final
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from monai_cmr_moco.alignment.algebra import identity_like
+from monai_cmr_moco.alignment.algebra import constant, identity_like
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.intersection import trace
 from monai_cmr_moco.alignment.similarity import MutualInformation, Similarity, SquaredDifferences
-from monai_cmr_moco.core.section import Section
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,14 @@ NMI: Final = Registration(MutualInformation(), most_sweeps=5)
 _STEPS: Final = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (1, 1), (-1, 1), (1, -1))
 
 
-def register_labels(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
-    """The shifts (S, P, 3) by the sum of squared differences of labels, over the pairs of ``crossing`` (S, P, P)."""
-    return _register(PlaneBatch.of(studies, SSD.margin_mm), crossing, SSD)
+def register_labels(batch: PlaneBatch) -> Tensor:
+    """The shifts (S, P, 3) by the sum of squared differences of labels, over the pairs of planes that cross."""
+    return _register(PlaneBatch.around(batch.bounds, SSD.margin_mm), batch.crossing, SSD)
 
 
-def register_images(studies: Sequence[Sequence[Section]], crossing: Tensor) -> Tensor:
+def register_images(batch: PlaneBatch) -> Tensor:
     """The shifts (S, P, 3) by normalised mutual information of the intensities around the heart."""
-    return _register(PlaneBatch.of(studies, NMI.margin_mm, with_images=True), crossing, NMI)
+    return _register(PlaneBatch.around(batch.bounds, NMI.margin_mm, with_images=True), batch.crossing, NMI)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class _Turn:
     Attributes:
         planes: (S, T), counted through the batch.
         moving: (S, T, 1), false for those that only pad the batch.
-        others: (S, 1, O), counted like ``planes``.
+        others: (S, 1, O, 1), counted like ``planes``.
         own_pixels: (S, T, 1, K), the number of each point's pixel in each frame, with K = O * frames * N.
         other_pixels: (S, T, O, frames * N), the same points on the other planes.
         weights: (S, T, 1, K), the length in mm that each point stands for, or 0 for padding.
@@ -72,53 +71,55 @@ class _Turn:
     other_pixels: Tensor
     weights: Tensor
 
+    @classmethod
+    def of(cls, planes: Tensor, pixels: Tensor, weights: Tensor, crossing: Tensor) -> "_Turn":
+        """From each pair (S, T, O, ...): its two ``planes`` and their ``pixels``, with the moving one's first."""
+        (own, other), moving = pixels.unbind(-2), crossing.any(-1, keepdim=True)
+        own, weights = own.flatten(2)[:, :, None], weights.flatten(2)[:, :, None]
+        return cls(planes[:, :, 0, 0], moving, planes[:, :1, :, 1:], own, other, weights)
+
 
 def _register(batch: PlaneBatch, crossing: Tensor, method: Registration) -> Tensor:
     reach = (method.reach_mm / batch.spacings).ceil() * crossing.any(-1, keepdim=True)
     border = int(reach.norm(dim=-1).max()) + 1
     pixels = pad(method.similarity.prepare(batch), (border,) * 4)
-    turns = [_turn(batch, crossing, planes, pixels.shape, border) for planes in _order(batch, crossing)]
+    turns = _turns(batch, crossing, pixels.shape, border)
 
     directions, reach = _directions(batch, crossing).flatten(0, 1), reach.flatten(0, 1)[:, None]
-    in_mm, per_pixel = batch.axes.flatten(0, 1) @ directions, reach.new_tensor([pixels.shape[-1], 1])
-    steps = reach.new_tensor(_STEPS)
+    in_mm = batch.axes.flatten(0, 1) @ directions
+    per_pixel, steps = constant((pixels.shape[-1], 1), reach.device), constant(_STEPS, reach.device)
+    geometry = [(reach[turn.planes], directions[turn.planes].mT, in_mm[turn.planes].mT) for turn in turns]
 
     totals, offsets = reach.new_zeros(len(reach), 1, 2), reach.new_zeros(len(reach), dtype=torch.long)
-    for _ in range(method.most_sweeps):
-        start = totals.clone()
-        for turn in turns:
-            reference = pixels.take(turn.other_pixels - offsets[turn.others][..., None]).flatten(2)[:, :, None]
-            cost = method.similarity.against(reference, turn.weights)
-            limit, to_pixels, to_mm = reach[turn.planes], directions[turn.planes].mT, in_mm[turn.planes].mT
-            # Steepest descent on Eq. 2, taken on the whole pixels to which the paper rounds its result.
-            while True:
-                moves = (totals[turn.planes] + steps).clamp(-limit, limit)
-                tried = ((moves @ to_pixels).round() @ per_pixel).long()
-                costs = cost(pixels.take(turn.own_pixels - tried[..., None]), moves @ to_mm)
-                best = costs.argmin(-1, keepdim=True) * turn.moving
-                if not best.any():
-                    break
-                totals[turn.planes] = moves.take_along_dim(best[..., None], 2)
-                offsets[turn.planes] = tried.take_along_dim(best, 2)[..., 0]
-        if totals.equal(start):  # Eq. 3
+    rounds = cycle(zip(turns, geometry, strict=True))
+    settled = 0  # how many turns in a row have left their planes where they would stay
+    for turn, (limit, to_pixels, to_mm) in islice(rounds, method.most_sweeps * len(turns)):
+        reference = pixels.take(turn.other_pixels - offsets[turn.others]).flatten(2)[:, :, None]
+        cost, total = method.similarity.against(reference, turn.weights), totals[turn.planes]
+        # Steepest descent on Eq. 2, taken on the whole pixels to which the paper rounds its result.
+        while True:
+            moves = (total + steps).clamp_(-limit, limit)
+            tried = ((moves @ to_pixels).round_() @ per_pixel).long().unsqueeze(-1)
+            costs = cost(pixels.take(turn.own_pixels - tried), moves @ to_mm)
+            best = costs.argmin(-1, keepdim=True).mul_(turn.moving).unsqueeze(-1)
+            if not best.any():
+                break
+            totals[turn.planes] = total = moves.take_along_dim(best, 2)
+            offsets[turn.planes], settled = tried.gather(2, best)[..., 0, 0], 0
+        if (settled := settled + 1) == len(turns):  # Eq. 3
             break
     return (totals @ in_mm.mT).view_as(batch.origins)
 
 
-def _order(batch: PlaneBatch, crossing: Tensor) -> list[Tensor]:
-    """Which planes (S, P) move in each turn: the stack, whose slices never see each other, then each other plane."""
-    long_axis = batch.long_axis & crossing.any(-1)
-    numbers = long_axis.cumsum(1) * long_axis
-    return [batch.short_axis & crossing.any(-1), *(numbers == n + 1 for n in range(int(numbers.max())))]
-
-
-def _turn(batch: PlaneBatch, crossing: Tensor, moving: Tensor, shape: torch.Size, border: int) -> _Turn:
-    """The lines of the ``moving`` (S, P) planes, in windows that a ``border`` has padded to this ``shape``."""
+def _turns(batch: PlaneBatch, crossing: Tensor, shape: torch.Size, border: int) -> list[_Turn]:
+    """The stack, whose slices never see each other, then each view; in windows that a ``border`` pads to ``shape``."""
     studies, count, frames, width, height = shape
-    pairs = crossing & moving[..., None] & ~moving[:, None]
-    planes, others = _positions(moving)[..., None], _positions(pairs.any(1))[:, None]
-    study = torch.arange(studies, device=pairs.device)[:, None, None]
-    both = torch.stack(torch.broadcast_tensors(planes, others), -1) + count * study[..., None]
+    slices, views = (_positions(kind & crossing.any(-1)) for kind in (batch.short_axis, batch.long_axis))
+    planes, stack = torch.cat([slices, views], 1), slices.shape[1]
+    is_kind = torch.cat([batch.short_axis.gather(1, slices), batch.long_axis.gather(1, views)], 1)
+    study = torch.arange(studies, device=planes.device)[:, None, None]
+    pairs = crossing[study, planes[..., None], views[:, None]] & is_kind[..., None] & is_kind[:, None, stack:]
+    both = torch.stack(torch.broadcast_tensors(planes[..., None], views[:, None]), -1) + count * study[..., None]
 
     # A pair's line is drawn on the plane that moves first, so that both planes descend the same cost.
     order = (both + batch.long_axis.take(both) * count).argsort(dim=-1, stable=True)
@@ -126,14 +127,18 @@ def _turn(batch: PlaneBatch, crossing: Tensor, moving: Tensor, shape: torch.Size
     to_second = batch.inverses.flatten(0, 1)[second] @ batch.affines.flatten(0, 1)[first]
     points = trace(to_second, max(width, height) - 2 * border)[0].take_along_dim(order[..., None, None], -3)
     inside = ((points >= 0) & (points < batch.sizes.flatten(0, 1)[both][..., None])).flatten(-3, -2).all(-2)
-    inside &= pairs[study, planes, others][..., None]
+    inside &= pairs[..., None]
     rows, columns = (points * inside[..., None, None, :] + border).unbind(-2)
 
     images = both[..., None, None] * frames + torch.arange(frames, device=both.device)[:, None]
-    own, other = ((images * width + rows[..., None, :]) * height + columns[..., None, :]).flatten(-2).unbind(-2)
+    pixels = ((images * width + rows[..., None, :]) * height + columns[..., None, :]).flatten(-2)
     weights = (inside * batch.spacings.mean(-1).take(first)[..., None] / frames).float().tile(frames)
-    own, weights = own.flatten(2)[:, :, None], weights.flatten(2)[:, :, None]
-    return _Turn(both[:, :, 0, 0], moving[study, planes], both[:, :1, :, 1], own, other, weights)
+    lines = both, pixels, weights, pairs
+    by_view = both.flip(-1), pixels.flip(-2), weights, pairs
+    return [
+        _Turn.of(*(each[:, :stack] for each in lines)),
+        *(_Turn.of(*(each[:, None, :, view] for each in by_view)) for view in range(views.shape[1])),
+    ]
 
 
 def _positions(chosen: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from monai_cmr_moco.alignment import iterative, joint
-from monai_cmr_moco.alignment.batch import PlaneBatch, working_device
+from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.alignment.bounds import working_device
 from monai_cmr_moco.alignment.contours import Contours, find_contours
 from monai_cmr_moco.alignment.refusals import refuse_labels, refuse_sections
 from monai_cmr_moco.alignment.review import review
@@ -116,7 +117,7 @@ def _corrections(
         else:
             has_ventricle, aligned, covariances = batch.has_ventricle, batch.crossing.any(-1), None
             register = iterative.register_labels if method == "ssd" else iterative.register_images
-            shifts = register(studies, batch.crossing)
+            shifts = register(batch)
         contours = contours.of_planes(aligned)
         notices = review(batch, contours, aligned, shifts, covariances, in_plane_only or method != "joint")
         statuses = (has_ventricle.long() + aligned).tolist()

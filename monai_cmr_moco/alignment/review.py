@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final, NamedTuple
 
 import torch
@@ -45,43 +46,63 @@ class ReviewLimits:
 LIMITS: Final = ReviewLimits()
 
 
-def _stack_only(study: Evidence) -> Tensor:
+class Signs(Evidence):
+    """With the tests that several rules share."""
+
+    @cached_property
+    def through_ventricle(self) -> Tensor:
+        """The slices between others with a ventricle or in the views' cavity; or all, if it seems cut short."""
+        levels, margin = self.levels, LIMITS.unsure_ends_mm * self.scale
+        low = levels.where(self.slices, torch.inf).amin(1, keepdim=True).fmin(self.apex + margin)
+        high = levels.where(self.slices, -torch.inf).amax(1, keepdim=True)
+        high = high.fmax(nan_median(self.valves, 1, keepdim=True) - margin)
+        cut_short = self.batch.stack_alone[:, None] & (self.elongation < LIMITS.least_elongation)
+        return self.batch.short_axis & (((levels >= low) & (levels <= high)) | cut_short)
+
+    @cached_property
+    def far_out(self) -> Tensor:
+        return self.aligned & (self.lengths > LIMITS.far_breaths * self.breath)
+
+    @cached_property
+    def contours_apart(self) -> Tensor:
+        views = (self.median_gaps > LIMITS.view_median_gap_mm) | (self.mean_gaps > LIMITS.view_mean_gap_mm)
+        views |= self.far_out & (self.mean_gaps > LIMITS.far_mean_gap_mm)
+        slices = (self.median_gaps > LIMITS.slice_median_gap_mm) & (self.gap_counts >= 4)
+        return views.where(self.batch.long_axis, slices) & self.batch.has_cavity
+
+    @cached_property
+    def imprecise(self) -> Tensor:
+        """A stack alone leaves a drift uncertain by its nature."""
+        return self.aligned & (self.variances[0] > LIMITS.largest_error_mm**2) & ~self.batch.stack_alone[:, None]
+
+
+def _stack_only(study: Signs) -> Tensor:
     return study.batch.stack_alone[:, None] & study.aligned
 
 
-def _lost_views(study: Evidence) -> Tensor:
+def _lost_views(study: Signs) -> Tensor:
     return study.batch.long_axis & ~study.views & ~study.outer
 
 
-def _through_ventricle(study: Evidence) -> Tensor:
-    """The slices between others with a ventricle, or where the views show its cavity; or all, if it seems cut short."""
-    levels, margin = study.levels, LIMITS.unsure_ends_mm * study.scale
-    low = levels.where(study.slices, torch.inf).amin(1, keepdim=True).fmin(study.apex + margin)
-    high = levels.where(study.slices, -torch.inf).amax(1, keepdim=True)
-    high = high.fmax(nan_median(study.valves, 1, keepdim=True) - margin)
-    cut_short = study.batch.stack_alone[:, None] & (study.elongation < LIMITS.least_elongation)
-    return study.batch.short_axis & (((levels >= low) & (levels <= high)) | cut_short)
+def _unlabelled_slices(study: Signs) -> Tensor:
+    return study.through_ventricle & ~study.batch.has_ventricle
 
 
-def _unlabelled_slices(study: Evidence) -> Tensor:
-    return _through_ventricle(study) & ~study.batch.has_ventricle
-
-
-def _lost_stack(study: Evidence) -> Tensor:
-    expected = _through_ventricle(study)
+def _lost_stack(study: Signs) -> Tensor:
+    expected = study.through_ventricle
     lost = expected & ~study.aligned
     return lost & (lost.sum(1, keepdim=True) > LIMITS.lost_share * expected.sum(1, keepdim=True).double())
 
 
-def _set_aside(study: Evidence) -> Tensor:
+def _set_aside(study: Signs) -> Tensor:
     """Outside the ventricle, only myocardium that the views contradict counts: not the aortic root, nor a bare blob."""
     batch = study.batch
     apical = study.levels < masked_mean(study.levels[..., None], study.slices)[..., 0]
     contradicted = batch.short_axis & apical & batch.has_myocardium & ~batch.stack_alone[:, None]
-    return (_through_ventricle(study) | contradicted) & batch.has_ventricle & ~study.aligned
+    return (study.through_ventricle | contradicted) & batch.has_ventricle & ~study.aligned
 
 
-def _pinched(study: Evidence) -> Tensor:
+def _pinched(study: Signs) -> Tensor:
     """The slices that are much narrower than the nearest on both sides."""
     radii, rises = study.contours.radii[:, 0], study.levels[:, None] - study.levels[..., None]
     distances = torch.stack([rises, -rises])
@@ -90,29 +111,18 @@ def _pinched(study: Evidence) -> Tensor:
     return study.batch.short_axis & study.aligned & (radii < LIMITS.least_beside_neighbours * neighbours)
 
 
-def _at_odds(study: Evidence) -> Tensor:
+def _at_odds(study: Signs) -> Tensor:
     return _set_aside(study) | _pinched(study)
 
 
-def _far_out(study: Evidence) -> Tensor:
-    return study.aligned & (study.lengths > LIMITS.far_breaths * study.breath)
-
-
-def _contours_apart(study: Evidence) -> Tensor:
-    views = (study.median_gaps > LIMITS.view_median_gap_mm) | (study.mean_gaps > LIMITS.view_mean_gap_mm)
-    views |= _far_out(study) & (study.mean_gaps > LIMITS.far_mean_gap_mm)
-    slices = (study.median_gaps > LIMITS.slice_median_gap_mm) & (study.gap_counts >= 4)
-    return views.where(study.batch.long_axis, slices) & study.batch.has_cavity
-
-
-def _different_phases(study: Evidence) -> Tensor:
+def _different_phases(study: Signs) -> Tensor:
     """Contours apart, with a thicker wall around a smaller cavity on one side."""
-    cavity = nan_median(study.gaps[..., ENDOCARDIUM], -1)
-    wall = nan_median(study.gaps[..., EPICARDIUM] - study.gaps[..., ENDOCARDIUM], -1)
-    return _contours_apart(study) & ~study.at_edge & (-cavity.sign() * wall > LIMITS.thickening_mm)
+    inner, outer = study.gaps[..., ENDOCARDIUM], study.gaps[..., EPICARDIUM]
+    cavity, wall = nan_median(torch.stack([inner, outer - inner]), -1)
+    return study.contours_apart & ~study.at_edge & (-cavity.sign() * wall > LIMITS.thickening_mm)
 
 
-def _views_disagree(study: Evidence) -> Tensor:
+def _views_disagree(study: Signs) -> Tensor:
     """Contours apart, valves apart, or a cavity that misses most of the slices' that cross it."""
     differences = (study.valves[..., None] - study.valves[:, None]).abs() / study.tolerance[..., None]
     others = differences.isfinite().sum(-1) - 1
@@ -121,10 +131,10 @@ def _views_disagree(study: Evidence) -> Tensor:
     offered = (crossings.found[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4))
     met = (crossings.matched[..., ENDOCARDIUM, :] & slices).sum((1, 2, 4))
     unmet = study.views & (met <= LIMITS.least_met * offered.double())
-    return (_contours_apart(study) & ~study.at_edge) | valves_apart | unmet
+    return (study.contours_apart & ~study.at_edge) | valves_apart | unmet
 
 
-def _off_axis(study: Evidence) -> Tensor:
+def _off_axis(study: Signs) -> Tensor:
     """Of parallel long-axis planes, only the nearest to the axis is meant to pass through it."""
     alike = study.views[:, None] & ~study.batch.oblique
     offsets = study.off_axis[:, None].where(alike, torch.inf).amin(-1).nan_to_num(0, 0)
@@ -132,7 +142,7 @@ def _off_axis(study: Evidence) -> Tensor:
     return study.views & ((together & (study.views.sum(1, keepdim=True) > 1)) | (offsets > LIMITS.view_off_axis))
 
 
-def _reversed(study: Evidence) -> Tensor:
+def _reversed(study: Signs) -> Tensor:
     radii, rings = study.contours.radii[:, 0, :, None], study.rings
     basal = study.levels > masked_mean(study.levels[..., None], rings)[..., 0]
     ratio = masked_mean(radii, rings & basal) / masked_mean(radii, rings & ~basal)
@@ -140,13 +150,13 @@ def _reversed(study: Evidence) -> Tensor:
     return rings & (ratio[..., 0] < LIMITS.least_base_to_apex) & can_tell[:, None]
 
 
-def _no_crossing(study: Evidence) -> Tensor:
+def _no_crossing(study: Signs) -> Tensor:
     batch = study.batch
     alone = batch.long_axis.where(batch.stack_alone[:, None], ~batch.crossing.any(-1))
     return alone & batch.has_cavity & ~study.outer
 
 
-def _parting(study: Evidence) -> Tensor:
+def _parting(study: Signs) -> Tensor:
     """The slices at which the stack opened along its axis, by more than the motion within the planes makes likely."""
     slices, beyond = study.slices, study.levels[:, None] - study.levels[..., None]
     basal, apical = slices[:, None] & (beyond > 1), slices[:, None] & (beyond <= 1)
@@ -160,38 +170,33 @@ def _parting(study: Evidence) -> Tensor:
     return torch.zeros_like(slices).scatter(1, pair, (surest > LIMITS.parting_errors).expand_as(pair))
 
 
-def _passing(study: Evidence) -> Tensor:
+def _passing(study: Signs) -> Tensor:
     before, after, variances = study.levels[..., None], (study.levels + study.rises)[..., None], study.variances[1]
     margin = LIMITS.passing_errors * (variances[..., None] + variances[:, None]).sqrt()
     passed = (before > before.mT + 1) & (after < after.mT - margin) & study.slices[..., None] & study.slices[:, None]
     return passed.any(1) | passed.any(2)
 
 
-def _view_far_out(study: Evidence) -> Tensor:
-    return study.views & _far_out(study) & (study.through > LIMITS.far_through_mm * study.scale)
+def _view_far_out(study: Signs) -> Tensor:
+    return study.views & study.far_out & (study.through > LIMITS.far_through_mm * study.scale)
 
 
-def _too_large(study: Evidence) -> Tensor:
+def _too_large(study: Signs) -> Tensor:
     return study.lengths > LIMITS.largest_breath_mm
 
 
-def _strayed(study: Evidence) -> Tensor:
+def _strayed(study: Signs) -> Tensor:
     confirmed = study.mean_gaps < LIMITS.slice_median_gap_mm
-    unchecked = _far_out(study) & (study.lengths > LIMITS.longest_unchecked_mm) & ~confirmed
+    unchecked = study.far_out & (study.lengths > LIMITS.longest_unchecked_mm) & ~confirmed
     return unchecked & ~study.batch.stack_alone[:, None]
 
 
-def _imprecise(study: Evidence) -> Tensor:
-    """A stack alone leaves a drift uncertain by its nature."""
-    return study.aligned & (study.variances[0] > LIMITS.largest_error_mm**2) & ~study.batch.stack_alone[:, None]
+def _uncertain(study: Signs) -> Tensor:
+    return study.imprecise & study.substantial
 
 
-def _uncertain(study: Evidence) -> Tensor:
-    return _imprecise(study) & study.substantial
-
-
-def _poor_edge_planes(study: Evidence) -> Tensor:
-    return (_contours_apart(study) & study.at_edge) | (_imprecise(study) & study.batch.has_cavity & ~study.substantial)
+def _poor_edge_planes(study: Signs) -> Tensor:
+    return (study.contours_apart & study.at_edge) | (study.imprecise & study.batch.has_cavity & ~study.substantial)
 
 
 class Rule(NamedTuple):
@@ -200,7 +205,7 @@ class Rule(NamedTuple):
     severity: Severity
     code: str
     reason: str
-    test: Callable[[Evidence], Tensor]
+    test: Callable[[Signs], Tensor]
     unless: tuple[str, ...] = ()
     names_planes: bool = True
 
@@ -245,10 +250,10 @@ def review(
     in_plane_only: bool,
 ) -> list[tuple[Notice, ...]]:
     """The notices of each study, whose ``aligned`` (S, P) planes have moved by ``shifts`` (S, P, 3)."""
-    evidence = Evidence(batch, contours, aligned, shifts, covariances, in_plane_only)
+    signs = Signs(batch, contours, aligned, shifts, covariances, in_plane_only)
     found: dict[str, Tensor] = {}
     for rule in RULES:
-        found[rule.code] = rule.test(evidence)
+        found[rule.code] = rule.test(signs)
         for code in rule.unless:
             found[rule.code] &= ~found[code]
     return [

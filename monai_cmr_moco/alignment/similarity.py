@@ -5,11 +5,13 @@ Products of matrices are in double precision, which neither autocast nor TF32 ch
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from monai_cmr_moco.alignment.algebra import blurred, constant, smoothing
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
 Cost = Callable[[Tensor, Tensor], Tensor]
@@ -40,9 +42,7 @@ class SquaredDifferences:
     stiffness: float = 0.1
 
     def prepare(self, batch: PlaneBatch) -> Tensor:
-        widths = (self.blur_mm / batch.spacings)[:, :, None, :, None, None]
-        rows, columns = (_gaussian(size, widths[:, :, :, axis]) for axis, size in enumerate(batch.labels.shape[-2:]))
-        return (rows @ batch.labels.double() @ columns).float()
+        return blurred(batch.labels, self.blur_mm / batch.spacings[:, :, None]).float()
 
     def against(self, reference: Tensor, weights: Tensor) -> Cost:
         # Against nothing but background, a plane could only lower its cost by pushing its labels off the lines.
@@ -71,31 +71,41 @@ class MutualInformation:
     def prepare(self, batch: PlaneBatch) -> Tensor:
         assert batch.images is not None
         rows, columns = (torch.arange(size, device=batch.sizes.device) for size in batch.images.shape[-2:])
-        window = (rows < batch.sizes[..., :1])[..., None, :, None] & (columns < batch.sizes[..., 1:])[
+        inside = (rows < batch.sizes[..., :1])[..., None, :, None] & (columns < batch.sizes[..., 1:])[
             ..., None, None, :
         ]
-        sample = batch.images.masked_fill(~window, torch.nan).flatten(2)
-        low, high = sample.nanquantile(sample.new_tensor([self.clipped, 1 - self.clipped]), 2)[..., None, None, None]
+        sample = batch.images.where(inside, torch.nan).flatten(2)
+        low, high = -_upper_quantile(-sample, self.clipped), _upper_quantile(sample, self.clipped)
+        low, high = low[..., None, None], high[..., None, None]
         return (((batch.images - low) / (high - low)).nan_to_num(0).clamp(0, 1) * (self.bins - 1)).round().long()
 
     def against(self, reference: Tensor, weights: Tensor) -> Cost:
         counted, rows = weights.sign().double(), reference * self.bins
-        blur = _gaussian(self.bins, counted.new_full((), self.blur_bins))
+        smoother, selector = _histogram_operators(self.bins, self.blur_bins, counted.device)
 
         def cost(values: Tensor, _: Tensor) -> Tensor:
-            counts = counted.new_zeros(*values.shape[:-1], self.bins**2)
+            counts = counted.new_full((*values.shape[:-1], self.bins**2), 1e-9)
             counts.scatter_add_(-1, values.add_(rows), counted.expand_as(values))
-            joint = (counts.unflatten(-1, (self.bins, -1)) @ blur).mT @ blur + 1e-9
-            joint /= joint.sum((-2, -1), keepdim=True)
-            first, second, both = (-(p * p.log()).sum(-1) for p in (joint.sum(-1), joint.sum(-2), joint.flatten(-2)))
-            return (-(first + second) / both).round(decimals=9)  # so that rounding error breaks no tie
+            table = ((counts.unflatten(-1, (self.bins, -1)) @ smoother).mT @ smoother).flatten(-2)
+            shares = table / table[..., -1:]
+            separate, together = (shares.log().mul_(shares) @ selector).unbind(-1)
+            return (separate / -together).round(decimals=9)  # so that rounding error breaks no tie
 
         return cost
 
 
-def _gaussian(size: int, width: Tensor) -> Tensor:
-    """The matrices (..., size, size) that smooth by a standard deviation of ``width`` (..., 1, 1) samples."""
-    index = torch.arange(size, dtype=width.dtype, device=width.device)
-    heights = (index / width).square().clamp(max=40).mul(-0.5).exp()
-    heights /= 2 * heights.sum(-1, keepdim=True) - 1
-    return heights.reshape(*width.shape[:-2], size)[..., (index[:, None] - index).abs().long()]
+@cache
+def _histogram_operators(bins: int, blur_bins: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    """What smooths a joint histogram and borders it with its sums; and what then adds up the border, and the rest."""
+    smoother = smoothing(bins, constant((blur_bins,), device))[0]
+    is_sum = torch.arange(bins + 1, device=device) == bins
+    selector = torch.stack([is_sum[:, None] ^ is_sum, ~(is_sum[:, None] | is_sum)], -1)
+    return torch.cat([smoother, smoother.sum(1, keepdim=True)], 1), selector.flatten(0, 1).double()
+
+
+def _upper_quantile(values: Tensor, share: float) -> Tensor:
+    """What this ``share`` (..., 1) of the ``values`` (..., N) exceed, apart from NaN. It sorts only those."""
+    rank = share * (values.isnan().logical_not_().sum(-1, keepdim=True) - 1).relu_().double()
+    largest = values.nan_to_num(-torch.inf).topk(int(share * values.shape[-1]) + 2).values
+    above, below = largest.gather(-1, torch.cat([rank, rank + 1], -1).long()).split(1, -1)
+    return above.lerp(below, rank.frac().to(values.dtype))

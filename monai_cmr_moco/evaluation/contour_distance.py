@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 import torch
+from torch import Tensor
 
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, find_contours
@@ -15,7 +16,6 @@ from monai_cmr_moco.core.section import Section
 _COARSE_POINTS: Final = 32
 
 
-@torch.inference_mode()
 def mean_contour_distance(sections: Sequence[Section]) -> float:
     """The mean distance in mm between the short-axis and long-axis endocardium, where their planes cross.
 
@@ -26,12 +26,21 @@ def mean_contour_distance(sections: Sequence[Section]) -> float:
     Returns:
         The mean, or NaN if no such contours cross.
     """
+    return mean_contour_distances(sections, torch.zeros(1, len(sections), 3))[0]
+
+
+@torch.inference_mode()
+def mean_contour_distances(sections: Sequence[Section], shifts: Tensor) -> list[float]:
+    """``mean_contour_distance`` after each of several sets of ``shifts`` (sets, planes, 3) in RAS mm."""
     if not sections:
-        return math.nan
+        return [math.nan] * len(shifts)
     batch = PlaneBatch.of([sections])
-    contours, unmoved = find_contours(batch), torch.zeros_like(batch.origins)
+    contours = find_contours(batch).of_border(ENDOCARDIUM)
     # The angle comes from a coarser contour, on which the pixels' steps do not graze and a notch does all over.
-    fine, coarse = (find_crossings(batch, each, unmoved) for each in (contours, contours.thinned(_COARSE_POINTS)))
+    thinned = contours.thinned(_COARSE_POINTS)
     pairs = (batch.short_axis[..., None] & batch.long_axis[:, None])[:, None, ..., None, None]
-    gaps = fine.gaps.where(fine.matched & clear_crossings(coarse) & pairs, torch.nan)
-    return float(gaps[..., ENDOCARDIUM, :].abs().nanmean())
+    distances = []
+    for moves in shifts.to(batch.origins).split(1):
+        fine, coarse = find_crossings(batch, contours, moves), find_crossings(batch, thinned, moves)
+        distances.append(fine.gaps.where(fine.matched & clear_crossings(coarse) & pairs, torch.nan).abs().nanmean())
+    return torch.stack(distances).tolist()

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
-from monai_cmr_moco.alignment.joint.surface import VALVE_TERMS, Basis, SurfacePrior, basis_of
+from monai_cmr_moco.alignment.joint.surface import Basis, SurfacePrior, basis_of
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.ventricle.borders import Borders
 from monai_cmr_moco.ventricle.ellipsoids import Ellipsoids
@@ -82,7 +82,7 @@ def fit_walls(borders: Borders, valve: Valve, beat: Beat) -> Walls:
     design *= slopes.swapaxes(1, 2)[..., None].astype(np.float32)
     targets = deviations * slopes
     nuisance = _nuisance(points - points.mean(axis=(2, 3), keepdims=True), normals, scale)
-    prior = _basis().precision[:-VALVE_TERMS, :-VALVE_TERMS].numpy()
+    prior = _basis().precision.numpy()
 
     coefficients, distances = None, targets
     for number, level in enumerate(np.multiply(WALLS.levels_mm, scale)):

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance, mean_contour_distances
 from tests.alignment.cases import ball_section, cropped, flipped, normal, refined, study, transposed
 
 SLICE, VIEW = ball_section("sa", (0.2, 0.1, 1)), ball_section("4ch", (1, 0.4, -0.1))
@@ -82,3 +82,13 @@ def test_a_contour_that_passes_the_line_again_and_again_ends_at_its_outermost_pa
     wavy = replace(slice_, labels=torch.where(radii < waves, 1, 2 * (radii < 33)).byte()[None])
     distances = [mean_contour_distance([wavy, view.shifted(d * normal(view))]) for d in (12, 15, 18)]
     assert not any(distance > 12 for distance in distances)
+
+
+def test_several_sets_of_shifts_give_what_the_shifted_planes_give():
+    simulated = study(label_noise_mm=0.5)
+    sections, true = simulated.sections(), torch.from_numpy(simulated.shifts)
+    sets = torch.stack([0 * true, true, -true])
+    moved = [[section.shifted(shift) for section, shift in zip(sections, shifts, strict=True)] for shifts in sets]
+    distances = mean_contour_distances(sections, sets)
+    assert distances == pytest.approx([mean_contour_distance(each) for each in moved], abs=1e-4)
+    assert distances[1] < distances[0] < distances[2]

@@ -111,6 +111,7 @@ def test_a_further_study_in_a_batch_hardly_waits_for_the_gpu(method):
             align_studies(batch, method)
         return len(gpu.waits)
 
+    waits(1)  # constants are copied to the device once
     assert waits(6) == waits(3)
 
 

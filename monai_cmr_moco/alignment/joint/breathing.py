@@ -6,17 +6,21 @@ from the study.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import hypot
 from typing import Final
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from monai_cmr_moco.alignment.algebra import (
+    constant,
     identity_like,
     inverse_and_log_determinant,
     kronecker,
+    lengths,
     masked_mean,
+    shares,
 )
 from monai_cmr_moco.alignment.batch import PlaneBatch
 
@@ -65,7 +69,7 @@ class Posterior:
     covariances: Tensor
     prior_precisions: Tensor
 
-    @property
+    @cached_property
     def mean(self) -> Tensor:
         """(S, P, 3)."""
         return (self.weights * self.means).sum(1).view(len(self.means), -1, 3)
@@ -91,7 +95,7 @@ class BreathingPrior:
     """A Gaussian prior on the shifts of the ``used`` (S, P) planes, under each of the H hypotheses."""
 
     def __init__(self, batch: PlaneBatch, used: Tensor, long_axis: Tensor) -> None:
-        sizes, places, self._log_odds = long_axis.new_tensor([*BREATHING.schedules, (1, 0, 0)]).T
+        sizes, places, self._log_odds = constant((*BREATHING.schedules, (1, 0, 0)), used.device).T
         self._still = torch.arange(len(sizes), device=sizes.device).view(-1, 1, 1) == len(BREATHING.schedules)
         levels = batch.origins @ long_axis[..., None]
         ranks = ((levels > levels.mT) & batch.short_axis[:, None]).sum(-1)
@@ -103,16 +107,17 @@ class BreathingPrior:
         self._unmixing, self._log_determinants = inverse_and_log_determinant(correlations)
         self._used = used.double()[:, None, :, None]
 
-        direction = normalize(long_axis.new_tensor(BREATHING.direction), dim=0)
+        direction = constant(BREATHING.direction, used.device) / hypot(*BREATHING.direction)
         # A heart lies oblique in the chest, so a stack along a world axis is in its own axes, and up is unknown.
         unoriented = long_axis.abs().amax(1).view(-1, 1, 1, 1) > 1 - 1e-9
         identity = identity_like(direction, 3)
         self._usual_shape = (
             torch.where(unoriented, identity / 3, direction.outer(direction)) + BREATHING.scatter**2 * identity
         )
-        self._shape, self._direction = self._usual_shape, direction[:, None]
+        self._shape, self._direction = self._usual_shape, direction.expand(len(used), 3)[..., None]
         self._usual_precision = torch.linalg.inv_ex(self._usual_shape).inverse
-        self._radians_per_mm = long_axis.new_tensor(BREATHING.radians_per_mm)
+        self._radians_per_mm = constant(BREATHING.radians_per_mm, used.device)
+        self._centring = identity_like(used, used.shape[1]) - shares(used)
         self._sizes = torch.ones_like(self._used)
         self._variance = long_axis.new_full((len(used), 1, 1, 1), BREATHING.first_depth_mm**2)
 
@@ -122,13 +127,17 @@ class BreathingPrior:
         Without ``all_schedules``, every slice is taken to have a breath-hold of its own.
         """
         count = len(self._still) if all_schedules else 1
-        self._variance = torch.where(self._still[:count], BREATHING.still_depth_mm**2, self._variance)
+        if all_schedules:
+            self._variance = self._variance.masked_fill(self._still, BREATHING.still_depth_mm**2)
         self._per_hold, log_volume = inverse_and_log_determinant(self._variance * self._shape)
-        priors = kronecker(self._between_planes(count), self._per_hold)
-        covariances, log_sharpness = inverse_and_log_determinant(priors + precision[:, None])
-        means = covariances @ information[:, None]
-        complexity = log_sharpness + 3 * self._log_determinants[:, :count] + self._used.shape[2] * log_volume
-        evidence = ((means * information[:, None]).sum((2, 3)) - complexity) / 2 + self._log_odds[:count]
+        self._between_planes = self._unmixing[:, :count] / (self._sizes * self._sizes.mT)
+        priors, information = kronecker(self._between_planes, self._per_hold), information.unsqueeze(1)
+        covariances, log_sharpness = inverse_and_log_determinant(priors + precision.unsqueeze(1))
+        means = covariances @ information
+        if not all_schedules:
+            return Posterior(torch.ones_like(self._variance), means, covariances, priors)
+        complexity = log_sharpness.add(self._log_determinants, alpha=3).add_(log_volume, alpha=self._used.shape[2])
+        evidence = ((means * information).sum((2, 3)) - complexity) / 2 + self._log_odds
         return Posterior(evidence.softmax(1)[..., None, None], means, covariances, priors)
 
     def learn(self, posterior: Posterior) -> None:
@@ -143,22 +152,21 @@ class BreathingPrior:
         weight = BREATHING.depth_weight
         self._variance = (seen + weight * BREATHING.usual_depth_mm**2) / (determined + weight)
         self._shape = self._likelier_shape(posterior)
-        self._direction = normalize(self._shape[:, 0] @ self._direction, dim=-2)  # one step of the power method
+        direction = self._shape[:, 0].bmm(self._direction)  # one step of the power method
+        self._direction = direction / lengths(direction.mT, keepdim=True)
         self._sizes = (surprise / BREATHING.odd_breath).clamp(min=1).sqrt()
 
     def angles(self, shifts: Tensor) -> Tensor:
         """How far (S, P, 3) each breath may have rotated the heart about each axis, in step with its signed depth."""
-        return (shifts - masked_mean(shifts, self._used[:, 0, :, 0])) @ self._direction * self._radians_per_mm
-
-    def _between_planes(self, schedules: int) -> Tensor:
-        """The precision (S, schedules, P, P) of the planes' shifts along any one axis, for a unit variance."""
-        return self._unmixing[:, :schedules] / (self._sizes * self._sizes.mT)
+        return self._centring.bmm(shifts).bmm(self._direction) * self._radians_per_mm
 
     def _likelier_shape(self, posterior: Posterior) -> Tensor:
         """One step of expectation-maximisation, drawn toward the usual shape and kept at its trace."""
-        moments = posterior.covariances + posterior.means @ posterior.means.mT
-        shares = self._between_planes(moments.shape[1]) * self._used
-        scatter = (moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3)) * shares[..., :, None, :, None]).sum((2, 4))
+        moments = posterior.covariances.addcmul(posterior.means, posterior.means.mT)
+        moments = (
+            moments.view(*moments.shape[:2], -1, 3, self._used.shape[2], 3).transpose(3, 4).flatten(4).flatten(2, 3)
+        )
+        scatter = ((self._between_planes * self._used).flatten(2).unsqueeze(2) @ moments).view(*moments.shape[:2], 3, 3)
         size = (scatter * self._usual_precision).sum((2, 3), keepdim=True) / 3
         shape = (
             scatter / size.clamp(min=1e-12) * self._used.sum(2, keepdim=True)

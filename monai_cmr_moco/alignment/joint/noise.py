@@ -5,15 +5,17 @@ round. Where a stretch of contour is far from the surface, it is taken for a fau
 """
 
 from dataclasses import dataclass
+from math import log
 from typing import Final
 
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import cholesky, masked_mean, nan_median
+from monai_cmr_moco.alignment.algebra import cholesky, identity_like, nan_median, shares
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, Contours
 from monai_cmr_moco.alignment.crossings import Crossings
+from monai_cmr_moco.alignment.joint.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -76,60 +78,60 @@ class LabelNoise:
     """The covariance of the errors along each contour."""
 
     def __init__(self, batch: PlaneBatch, contours: Contours) -> None:
-        self.contours = contours
-        spokes = contours.spokes
-        self._used = (contours.on_myocardium | contours.on_valve).double()
-        alike = contours.on_valve[..., None] == contours.on_valve[..., None, :]
-        self._together = self._used[..., None] * self._used[..., None, :] * alike
-        squares = spokes.square().sum(-1, keepdim=True)
-        apart = (squares + squares.mT - 2 * spokes @ spokes.mT) / batch.scale.view(-1, 1, 1, 1, 1, 1).square()
-        self._nearby = (apart / (-2 * NOISE.correlation_mm**2)).clamp(min=-40).exp() * (1 - NOISE.common_share)
-        stretches = (apart / (-2 * NOISE.stretch_mm**2)).exp() * self._together
-        self._stretches = stretches / stretches.sum(-1, keepdim=True).clamp(min=1e-9)
-        self._rounding = (
-            NOISE.rounding_pixels * batch.spacings.mean(-1).clamp(min=NOISE.finest_pixel_mm)[:, None, :, None, None]
-        ).square() + 0.01
-        self._heights = (contours.points * contours.long_axis[:, None, None, None, None]).sum(-1)
-        self._rims = self._heights[..., ENDOCARDIUM, :].amax(-1, keepdim=True)
-        self._on_valve_mm = NOISE.base_mm * contours.on_valve.double()
-        self._both_borders = contours.on_myocardium.all(-2, keepdim=True)
-        self._is_open = contours.is_open.view(-1, 1, 1, 1, 1)
-        self._views = batch.long_axis & contours.on_myocardium[:, :, :, ENDOCARDIUM].any(-1).any(1)
+        self.samples = samples = Samples(contours)
+        self._used = torch.maximum(samples.on_myocardium, samples.on_valve)
+        kinds = torch.stack([self._used - samples.on_valve, samples.on_valve], -1)
+        self._together = kinds @ kinds.mT
+        spokes = samples.spokes / batch.scale.view(-1, 1, 1, 1, 1, 1)
+        products = spokes @ spokes.mT
+        halves = products.diagonal(dim1=-2, dim2=-1).unsqueeze(-1) / 2
+        exponents = products.sub(halves).sub_(halves.mT).mul_(1 / log(2))
+        self._nearby = (exponents / NOISE.correlation_mm**2).clamp_(min=-60).exp2_().mul_(1 - NOISE.common_share)
+        self._stretches = exponents.div_(NOISE.stretch_mm**2).exp2_().mul_(self._together)
+        self._stretches /= self._stretches.sum(-1, keepdim=True).clamp(min=1e-9)
+        pixels = batch.spacings.mean(-1).clamp(min=NOISE.finest_pixel_mm).view(len(spokes), 1, 1, -1, 1)
+        self._rounding = (NOISE.rounding_pixels * pixels).square() + 0.01
+        self._on_valve_mm = NOISE.base_mm * samples.on_valve
+        self._both_borders = samples.on_myocardium.prod(2, keepdim=True)
+
+        # The base is where the long-axis views' walls end. Heights above it are in units of its depth.
+        self._up = contours.long_axis.unsqueeze(-1) / NOISE.base_depth_mm
+        views = shares(batch.long_axis & contours.on_myocardium[:, :, :, ENDOCARDIUM].any((1, 3)))
+        self._from_views = identity_like(views, views.shape[-1]) - views
+        heights = (samples.points.flatten(1, -2) @ self._up).view_as(self._used)
+        base = heights[:, :, ENDOCARDIUM].amax(-1) @ views.mT
+        heights = (heights + (1.0 - base[..., None, None])).where(contours.is_open.view(-1, 1, 1, 1, 1), -torch.inf)
+        self._heights = heights.masked_fill(samples.on_valve.bool(), torch.inf)
 
     def whitening(self, planes: Tensor, level: Tensor, distances: Tensor, rotation: Tensor, shifts: Tensor) -> Tensor:
-        """(S, frames, P, 2, K, K), which makes the errors independent with unit variance, and drops unused points.
+        """(S, frames, 2, P, K, K), which makes the errors independent with unit variance, and drops unused points.
 
         Args:
             planes: (S, P), those that count.
             level: From ``noise_level``.
-            distances: (S, frames, P, 2, K or a divisor of it), from the last fit.
-            rotation: (S, frames, P, 2, K, 3), as for ``SurfaceFit``.
+            distances: (S, frames, 2, P, K or a divisor of it), from the last fit.
+            rotation: (S, frames, 2, P, K, 3), as in ``Linearised``.
             shifts: (S, P, 3).
         """
+        by_plane = (len(planes), 1, 1, -1, 1)
         variance = (level.square() - NOISE.rounding_mm**2).clamp(min=NOISE.least_mm**2)
         squares = distances.square().repeat_interleave(self._used.shape[-1] // distances.shape[-1], -1)
         expected = (level + self._on_valve_mm).square()
-        own = self._rounding + NOISE.own_share * variance + _excess(squares, NOISE.point_fault**2 * expected)
-        stretch = (self._stretches @ squares[..., None])[..., 0]
-        stretch = torch.where(self._both_borders, stretch.mean(-2, keepdim=True), stretch)
-        faults = _excess(stretch, NOISE.stretch_fault**2 * expected).sqrt()
+        own = _excess(squares, expected, NOISE.point_fault).add_(self._rounding).add_(variance, alpha=NOISE.own_share)
+        stretch = (self._stretches * squares.unsqueeze(-2)).sum(-1)
+        stretch = stretch.lerp(stretch.mean(2, keepdim=True), self._both_borders)
+        faults = _excess(stretch, expected, NOISE.stretch_fault).sqrt_()
 
-        sizes = torch.stack([variance.sqrt().expand_as(faults), NOISE.base_mm * self._at_base(shifts), faults], -1)
-        common = (NOISE.common_share * variance).sqrt().expand_as(self._used)[..., None]
-        whole = torch.cat([NOISE.own_rotation * rotation, common], -1)
+        at_base = (self._heights + (self._from_views @ shifts @ self._up).view(by_plane)).sigmoid_()
+        spread = variance.sqrt().expand_as(faults)
+        sizes = torch.stack([spread, NOISE.base_mm * at_base, faults], -1)
+        whole = torch.cat([NOISE.own_rotation * rotation, NOISE.common_share**0.5 * spread.unsqueeze(-1)], -1)
         covariance = (whole @ whole.mT).addcmul_(sizes @ sizes.mT, self._nearby).mul_(self._together)
         covariance.diagonal(dim1=-2, dim2=-1).add_(own)
-        selection = torch.diag_embed(self._used * planes[:, None, :, None, None])
+        selection = torch.diag_embed(self._used * planes.view(by_plane))
         return torch.linalg.solve_triangular(cholesky(covariance), selection, upper=False)
 
-    def _at_base(self, shifts: Tensor) -> Tensor:
-        """From 0 to 1, (S, frames, P, 2, K): 1 on the valves and beyond where the long-axis views' walls end."""
-        rises = (shifts @ self.contours.long_axis[..., None])[:, None]
-        base = masked_mean(self._rims + rises, self._views[:, None])
-        nearness = torch.sigmoid(1 + (self._heights + (rises - base)[..., None]) / NOISE.base_depth_mm)
-        return torch.maximum(nearness * self._is_open, self.contours.on_valve)
 
-
-def _excess(squares: Tensor, limit: Tensor) -> Tensor:
-    """A variance that starts at the ``limit`` and outgrows the squared distance, so gross faults have no effect."""
-    return squares * (squares / limit - 1).clamp(min=0)
+def _excess(squares: Tensor, expected: Tensor, deviations: float) -> Tensor:
+    """A variance that starts at so many ``deviations``, and outgrows the ``squares`` so gross faults have no effect."""
+    return (squares / expected).div_(deviations**2).sub_(1.0).relu_().mul_(squares)

@@ -53,7 +53,7 @@ def search_off_axis(
         shifts: (S, P, 3).
         level: (S, frames, 1, 1, 1), of the borders' noise.
     """
-    if not batch.most_views:
+    if not batch.bounds.most_views:
         return torch.zeros_like(shifts[..., 0]), torch.zeros_like(shifts[..., 0])
     scale = batch.scale.view(-1, 1, 1)
     moves = torch.linspace(-SEARCH.reach_mm, SEARCH.reach_mm, SEARCH.steps, dtype=scale.dtype, device=scale.device)
@@ -62,7 +62,7 @@ def search_off_axis(
     on_axis = masked_mean(centres, batch.short_axis & batch.has_cavity)
     off_axis = (batch.normals * (batch.origins + shifts - on_axis)).sum(-1, keepdim=True) / scale
 
-    views = batch.long_axis.byte().argsort(dim=1, descending=True, stable=True)[:, : batch.most_views, None]
+    views = batch.long_axis.byte().argsort(dim=1, descending=True, stable=True)[:, : batch.bounds.most_views, None]
     of_views = _width_evidence(batch, crossings, views, _half_chords(batch, contours, shifts, views, moves), level)
     evidence = moves.new_zeros(*shifts.shape[:2], SEARCH.steps).scatter(1, views.expand_as(of_views), of_views)
     posterior = evidence - evidence[..., SEARCH.steps // 2, None] + _log_prior(batch, shifts, off_axis, moves)
@@ -85,9 +85,10 @@ def _half_chords(batch: PlaneBatch, contours: Contours, shifts: Tensor, views: T
     heights, places = points @ normals[:, None, :, None, None, :, None], points @ lines[:, None, :, :, None, :, None]
 
     # A closed contour passes the view going up at one end of the chord, and going down at the other.
-    slopes = ((places.roll(-1, -2) - places) / (heights.roll(-1, -2) - heights)).nan_to_num(0, 0, 0)
-    below = (heights < moves).double()
-    return (torch.addcmul(places, slopes, moves - heights) * (below - below.roll(-1, -2))).sum(-2).abs() / 2
+    slopes = ((places.roll(-1, -2) - places) / (heights.roll(-1, -2) - heights)).nan_to_num_(0).clamp_(-1e6, 1e6)
+    edges = torch.cat([places - slopes * heights, slopes], -1)
+    at_zero, per_mm = ((edges - edges.roll(1, -2)).mT @ (moves - heights).sign_()).unbind(-2)
+    return at_zero.addcmul(per_mm, moves).abs_() / 4
 
 
 def _width_evidence(batch: PlaneBatch, crossings: Crossings, views: Tensor, expected: Tensor, level: Tensor) -> Tensor:

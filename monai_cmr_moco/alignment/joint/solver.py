@@ -6,7 +6,7 @@ from typing import Final
 import torch
 from torch import Tensor
 
-from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, masked_mean
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, masked_mean, shares
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
 from monai_cmr_moco.alignment.crossings import find_crossings
@@ -55,7 +55,9 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     estimate.move_along_normals(moves)
     estimate.step(noise, level, PASSES.fine_nodes[0], all_schedules=True)
     estimate.follow_surface(stiff=True)
-    estimate.planes = placed = used & ~at_odds(batch, contours, used, estimate.distances, estimate.shifts)
+    estimate.planes = placed = used & ~at_odds(
+        batch, contours, used, estimate.distances.transpose(2, 3), estimate.shifts
+    )
     estimate.breathing.learn(estimate.posterior)
     estimate.step(noise, level, PASSES.fine_nodes[1], all_schedules=True)
 
@@ -65,7 +67,8 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     shifts, covariances = estimate.about_the_mean(anchors)
     covariances = covariances * covariance_inflation(batch, crossings, level)[..., None, None]
     covariances += off_axis_variances[..., None, None] * _outer(batch.normals)
-    covariances += unseen_motion(batch, contours.long_axis, anchors, estimate.posterior)
+    if batch.any_stack_alone:
+        covariances += unseen_motion(batch, contours.long_axis, anchors, estimate.posterior)
     return shifts, covariances.masked_fill(~batch.has_ventricle[..., None, None], torch.nan), placed
 
 
@@ -75,28 +78,29 @@ class _Estimate:
     Attributes:
         planes: (S, P), those that count.
         shifts: (S, P, 3).
-        distances: (S, frames, P, 2, K), of the points from the last surface.
+        distances: (S, frames, 2, P, K), of the points from the last surface.
     """
 
     posterior: Posterior
     _fit: SurfaceFit
 
     def __init__(self, batch: PlaneBatch, contours: Contours, planes: Tensor, in_plane_only: bool) -> None:
-        identity = identity_like(batch.normals, 3)
-        onto_planes = identity - _outer(batch.normals)
+        onto_planes = identity_like(batch.normals, 3) - _outer(batch.normals)
         # In a stack alone, motion through the planes helps to explain the slices' sizes, but is too unsure to apply.
         alone = batch.stack_alone.view(-1, 1, 1, 1)
-        self._projectors = torch.where(~alone & in_plane_only, onto_planes, identity)
+        self._projectors = torch.where(~alone & in_plane_only, onto_planes, identity_like(alone, 3))
         self._applied = torch.where(alone, onto_planes, self._projectors)
-        self._projector = block_diagonal(self._projectors)
-        slack = PASSES.slack_mm * (batch.scale * batch.stack_alone)[:, None, None] * batch.normals
-        self._slack = torch.diag_embed(slack.mT).transpose(1, 2).flatten(1, 2)
+        self._projector = block_diagonal(self._projectors) if in_plane_only else None
+        self._slack = None
+        if batch.any_stack_alone:
+            slack = PASSES.slack_mm * (batch.scale * batch.stack_alone)[:, None, None] * batch.normals
+            self._slack = torch.diag_embed(slack.mT).transpose(1, 2).flatten(1, 2)
         self._frame_weight = 1 / (1 + (contours.points.shape[1] - 1) * PASSES.frame_correlation)
         self._normals, self._frame = batch.normals, heart_frame(batch, contours)
         self._centroids, self._to_centre = contours.centroids.mean(1), _centre_weights(batch, contours, planes)
         self._guess: Surface | None = None
         self.planes, self.breathing = planes, BreathingPrior(batch, planes, contours.long_axis)
-        self.distances = torch.zeros_like(contours.points[..., :1, 0])
+        self.distances = batch.scale.new_zeros(1, 1, 1, 1, 1)
 
         # The contours start centred on each other, however far apart, so that no wrong basin is near.
         # The centroid of an open slice is not the ventricle's.
@@ -106,27 +110,27 @@ class _Estimate:
 
     def step(self, noise: LabelNoise, level: Tensor, nodes: int, all_schedules: bool = False) -> None:
         """Solve for the shifts, with the problem linearised where they are."""
-        contours, basis = noise.contours, basis_of(nodes, level.device)
-        centre = self._centre(self._centroids + self.shifts)
-        problem = linearise(contours, self.shifts, centre, self._frame, basis, self._guess)
-        angles = self.breathing.angles(self.shifts)[:, None, :, None, None]
-        rotation = torch.linalg.cross(contours.spokes, problem.normals) * angles
-        whitening = noise.whitening(self.planes, level, self.distances, rotation, self.shifts)
-        self._fit = SurfaceFit(problem, whitening, rotation)
+        start, basis = self.shifts, basis_of(nodes, level.device)
+        centred = start - self._centre(self._centroids + start)
+        problem = linearise(noise.samples, centred, self.breathing.angles(start), self._frame, basis, self._guess)
+        self._fit = SurfaceFit(problem, noise.whitening(self.planes, level, self.distances, problem.rotation, start))
 
-        precision, information = self._frame_weight * self._fit.precision.sum(1), self._fit.information.sum(1)
-        precision = self._projector @ precision @ self._projector
-        information = self._projector @ information * self._frame_weight
-        precision, information = _with_slack(precision, information, self._slack)
-        information = information - precision @ self._odd_breaths.flatten(1)[..., None]
+        precision = self._frame_weight * self._fit.precision.sum(1)
+        information = torch.baddbmm(self._fit.information.sum(1), precision, _column(start), beta=self._frame_weight)
+        if self._projector is not None:
+            precision, information = self._projector @ precision @ self._projector, self._projector @ information
+        if self._slack is not None:
+            precision, information = _with_slack(precision, information, self._slack)
+        information = torch.baddbmm(information, precision, _column(self._odd_breaths), alpha=-1)
         self.posterior = self.breathing.posterior(precision, information, all_schedules)
         self.shifts = _apply(self._projectors, self.posterior.mean) + self._odd_breaths
+        self._moves = self.shifts - start
 
     def follow_surface(self, stiff: bool) -> None:
         """Take the next step's faults and normals from the surface that the last one fitted."""
-        surface = self._fit.surface(self.shifts)
-        self.distances = self._fit.problem.distances(surface, self.shifts)
-        self._guess = self._fit.surface(self.shifts, stiff=True) if stiff else surface
+        surface = self._fit.surface(self._moves)
+        self.distances = self._fit.problem.distances(surface, self._moves)
+        self._guess = self._fit.surface(self._moves, stiff=True) if stiff else surface
 
     def move_along_normals(self, moves: Tensor) -> None:
         """Move planes by ``moves`` (S, P) mm if they are free to, and take their depth there for an odd breath."""
@@ -141,15 +145,15 @@ class _Estimate:
         common = _apply(inverse, masked_mean(_apply(projectors, self.shifts), anchors))
         shifts = _apply(projectors, self.shifts - common) * self.planes[..., None]
 
-        centring = identity_like(projectors, anchors.shape[1]) - _shares(anchors)[:, None]
+        centring = identity_like(projectors, anchors.shape[1]) - shares(anchors)
         by_plane = self.posterior.covariance.unflatten(1, (-1, 3)).unflatten(3, (-1, 3))
-        covariances = torch.einsum("spq,sqirj,spr->spij", centring, by_plane, centring)
+        covariances = ((centring @ by_plane.flatten(2)).view_as(by_plane) * centring[:, :, None, :, None]).sum(3)
         # What was inferred but not applied is a known part of the error.
         withheld = centring @ (self.posterior.mean + self._odd_breaths) - shifts
         return shifts, covariances + _outer(withheld)
 
     def _centre(self, centroids: Tensor) -> Tensor:
-        return centroids.flatten(1)[:, None] @ self._to_centre
+        return torch.bmm(_column(centroids).mT, self._to_centre)
 
 
 def _with_slack(precision: Tensor, information: Tensor, slack: Tensor) -> tuple[Tensor, Tensor]:
@@ -162,17 +166,17 @@ def _with_slack(precision: Tensor, information: Tensor, slack: Tensor) -> tuple[
 def _centre_weights(batch: PlaneBatch, contours: Contours, planes: Tensor) -> Tensor:
     """(S, 3 P, 3), from the centroids to the ventricle's centre: on the stack's axis, half way from base to apex."""
     along = _outer(contours.long_axis)[:, None]
-    of_stack, of_span = (_shares(chosen & planes)[..., None, None] for chosen in (batch.short_axis, batch.spanning))
+    of_stack, of_span = (shares(chosen & planes).mT[..., None] for chosen in (batch.short_axis, batch.spanning))
     return (of_stack * (identity_like(along, 3) - along) + of_span * along).flatten(1, 2)
 
 
-def _shares(planes: Tensor) -> Tensor:
-    return planes.double() / planes.sum(1, keepdim=True).clamp(min=1)
+def _column(shifts: Tensor) -> Tensor:
+    return shifts.flatten(1).unsqueeze(-1)
 
 
 def _outer(vectors: Tensor) -> Tensor:
-    return vectors[..., None] * vectors[..., None, :]
+    return vectors.unsqueeze(-1) * vectors.unsqueeze(-2)
 
 
 def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices @ vectors[..., None])[..., 0]
+    return (matrices * vectors.unsqueeze(-2)).sum(-1)

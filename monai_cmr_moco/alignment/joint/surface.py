@@ -6,18 +6,21 @@ that it is smooth, so a bent, thick or bulging ventricle is as welcome as a norm
 
 from dataclasses import dataclass
 from functools import cache
-from math import inf, pi, sqrt
+from math import inf, log, pi, sqrt
 from typing import Final
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear, pad
 
-from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, identity_like, masked_mean, perpendiculars
+from monai_cmr_moco.alignment.algebra import block_diagonal, cholesky, constant, lengths, masked_mean, perpendiculars
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import Contours
+from monai_cmr_moco.alignment.joint.samples import Samples
 
 Features = tuple[tuple[float, ...], ...]
-VALVE_TERMS: Final = 4
+# Both borders share the valve plane's height and its slope along each world axis, and a rotation about each.
+_VALVE_TERMS, _SHARED_TERMS = 4, 7
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,22 @@ SURFACE: Final = SurfacePrior()
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Gaussian bumps at N evenly spread directions, and the prior on a ventricle's 2 N + VALVE_TERMS coefficients."""
+    """Gaussian bumps at N evenly spread directions.
 
-    nodes: Tensor
-    sharpness: float
+    Attributes:
+        exponents: (N, 4): the binary logarithm of each bump's height, as an affine function of the direction.
+        moments: (N, 4): each bump's gradient over its height, then 1.
+        precision: (2 N, 2 N), of the prior on both borders' coefficients.
+    """
+
+    exponents: Tensor
+    moments: Tensor
     precision: Tensor
 
     def at(self, directions: Tensor) -> Tensor:
         """The bumps' heights (..., N) in unit ``directions`` (..., 3)."""
-        return (directions @ (self.sharpness * self.nodes.T).to(directions.dtype)).sub_(self.sharpness).exp_()
+        exponents = self.exponents.to(directions.dtype)
+        return linear(directions, exponents[:, :3], exponents[:, 3]).exp2_()
 
 
 @cache
@@ -72,142 +82,155 @@ def basis_of(count: int, device: torch.device, prior: SurfacePrior = SURFACE) ->
 
     radii = covariance(prior.mid_wall, [1, 1]) + covariance(prior.thickness, [-0.5, 0.5])
     bumps = torch.block_diag(*[(sharpness * apart).exp()] * 2)
-    precision = torch.block_diag(bumps @ torch.linalg.solve(radii, bumps), identity_like(bumps, VALVE_TERMS))
-    return Basis(nodes, sharpness, precision)
+    exponents = pad(nodes, (0, 1), value=-1) * sharpness / log(2)
+    return Basis(exponents, pad(sharpness * nodes, (0, 1), value=1), bumps @ torch.linalg.solve(radii, bumps))
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A ventricle for each study and frame: its ``coefficients`` (S, frames, 2 N + VALVE_TERMS) in a ``basis``."""
+    """A ventricle for each study and frame.
+
+    Attributes:
+        basis: Of the ``radii``.
+        radii: (S, frames, 2, N, 1).
+        valve: (S, frames, 1, 4, 1): the valve plane's height, and its slope along each world axis.
+    """
 
     basis: Basis
-    coefficients: Tensor
-
-    @property
-    def radii(self) -> Tensor:
-        """(S, frames, 1, 2, N), which broadcasts over the planes."""
-        return self.coefficients[..., None, :-VALVE_TERMS].unflatten(-1, (2, -1))
-
-    @property
-    def valve(self) -> Tensor:
-        """(S, frames, 1, 1, VALVE_TERMS): the valve plane's height, and its slope along each world axis."""
-        return self.coefficients[..., None, None, -VALVE_TERMS:]
+    radii: Tensor
+    valve: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Linearised:
-    """Each point's distance outside the surface, as ``offsets + normals · shift - terms · coefficients``.
+    """How far each point lies outside the surface, as a linear function of all that is unknown.
 
-    All start with (S, frames, P, 2, K). ``terms`` ends in the N bumps of the point's border, then the valve's terms.
+    Attributes:
+        basis: Of the surface.
+        terms: (S, frames, 2, P, K, N + 11). What counts against that distance: the N bumps of the point's border, the
+            valve's terms and the ``rotation``. Then what counts for it: an offset, and the normal, along which a
+            further shift moves the point.
+        rotation: (S, frames, 2, P, K, 3): each point's move along its normal, for a rotation of one standard deviation
+            about each axis. All planes share that rotation.
     """
 
     basis: Basis
     terms: Tensor
-    normals: Tensor
-    offsets: Tensor
+    rotation: Tensor
 
-    def distances(self, surface: Surface, shifts: Tensor) -> Tensor:
-        coefficients = torch.cat([surface.radii, surface.valve.expand(-1, -1, -1, 2, -1)], -1)
-        moved = self.normals @ shifts[:, None, :, None, :, None]
-        return self.offsets + (moved - self.terms @ coefficients[..., None])[..., 0]
+    def distances(self, surface: Surface, moves: Tensor) -> Tensor:
+        """(S, frames, 2, P, K), once the planes have moved further by ``moves`` (S, P, 3)."""
+        coefficients = torch.cat([surface.radii, surface.valve.expand(-1, -1, 2, -1, -1)], -2)
+        offsets = (self.terms[..., -4:] * pad(moves, (1, 0), value=1)[:, None, None, :, None]).sum(-1)
+        return offsets - (self.terms.flatten(3, 4)[..., :-7] @ coefficients).view_as(offsets)
 
 
 def heart_frame(batch: PlaneBatch, contours: Contours) -> Tensor:
-    """(S, frames, 1, 2, 3, 3), which takes each border from the world to a round one of an adult's size, base up.
+    """(S, frames, 2, 3, 3), which takes each border from the world to a round one of an adult's size, base up.
 
     A contracted or hypertrophic cavity is a narrow tube, and is widened the more.
     """
     closed = contours.on_myocardium.all(-1).all(-1) & batch.short_axis[:, None]
-    inner, outer = masked_mean(contours.spokes.norm(dim=-1).mean(-1), closed).unbind(-1)
+    inner, outer = masked_mean(lengths(contours.spokes).mean(-1), closed).unbind(-1)
     widening = (SURFACE.cavity_width * outer / inner.clamp(min=1)).clamp(1, SURFACE.most_widening)
-    across = torch.stack([widening, torch.ones_like(widening)], -1)[..., None, None]
+    stretch = pad(widening[..., None, None].expand(-1, -1, 1, 2, 1), (0, 0, 0, 1, 0, 1), value=1)
     axes = torch.cat([perpendiculars(contours.long_axis), contours.long_axis[:, None] / SURFACE.elongation], 1)
-    stretch = torch.cat([across, across, torch.ones_like(across)], -2)
-    return stretch * (axes / batch.scale[:, None, None])[:, None, None, None]
+    return stretch * (axes / batch.scale.view(-1, 1, 1))[:, None, None]
 
 
 def linearise(
-    contours: Contours, shifts: Tensor, centre: Tensor, frame: Tensor, basis: Basis, guess: Surface | None
+    samples: Samples, shifts: Tensor, angles: Tensor, frame: Tensor, basis: Basis, guess: Surface | None
 ) -> Linearised:
-    """Linearise about ``shifts`` (S, P, 3), with the normals of a ``guess``, or else those of an ellipsoid."""
-    axis = contours.long_axis[:, None, None, None, None]
-    points = contours.points + (shifts - centre)[:, None, :, None, None]
+    """Linearise with the normals of a ``guess``, or else those of an ellipsoid.
+
+    Args:
+        samples: The points.
+        shifts: (S, P, 3), which put them where they now lie relative to the ventricle's centre.
+        angles: (S, P, 3): one standard deviation of each plane's rotation.
+        frame: From ``heart_frame``.
+        basis: Of the surface to be fitted.
+        guess: The last surface.
+    """
+    by_plane = (len(shifts), 1, 1, -1, 1, 3)
+    axis, on_valve = samples.long_axis.view(-1, 1, 1, 1, 3), samples.on_valve.flatten(3).unsqueeze(-1)
+    points = (samples.points + shifts.view(by_plane)).flatten(3, 4)
     spokes = points @ frame.mT
-    radii = _dot(spokes, spokes).clamp(min=1e-6).sqrt()
+    radii = lengths(spokes, keepdim=True).clamp(min=1e-3)
     directions = spokes / radii
     bumps = basis.at(directions)
     gradients, valve_normals = directions, axis
     if guess is not None:
-        heights = guess.radii[..., None]
-        weights = torch.cat([heights * guess.basis.sharpness * guess.basis.nodes, heights], -1)
-        moments = (bumps if guess.basis is basis else guess.basis.at(directions)) @ weights
-        slopes = moments[..., :3] / moments[..., 3:].clamp(min=5)
-        gradients = directions - slopes + directions * _dot(slopes, directions)
-        valve_normals = axis - SURFACE.valve_tilt * guess.valve[..., None, 1:]
+        guessed = bumps if guess.basis is basis else guess.basis.at(directions)
+        moments = ((guess.radii * guess.basis.moments).mT @ guessed.mT).mT
+        slopes = moments[..., :3] / moments[..., 3:].clamp(min=5.0)
+        gradients = torch.addcmul(directions - slopes, directions, _dot(slopes, directions))
+        valve_normals = axis.sub(guess.valve.mT[..., 1:], alpha=SURFACE.valve_tilt)
     gradients = gradients @ frame
-    per_mm = _dot(gradients, gradients).clamp(min=1e-6).rsqrt()
+    per_mm = (1.0 - on_valve) / lengths(gradients, keepdim=True).clamp(min=1e-3)
 
-    on_valve = contours.on_valve[..., None]
-    normals = torch.where(on_valve, valve_normals, gradients * per_mm)
-    places = torch.where(on_valve, _dot(points, axis), radii * per_mm)
-    valve_terms = torch.cat([torch.full_like(radii, SURFACE.valve_height_mm), SURFACE.valve_tilt * points], -1)
-    terms = torch.cat([bumps.mul_(per_mm * ~on_valve), valve_terms * on_valve], -1)
-    return Linearised(basis, terms, normals, (places - _dot(normals, shifts[:, None, :, None, None]))[..., 0])
+    valve_points = points * on_valve
+    normals = (gradients * per_mm).addcmul_(valve_normals, on_valve)
+    offsets = _dot(valve_points, axis).addcmul_(radii, per_mm)
+    rotation = torch.linalg.cross(samples.spokes, normals.view_as(samples.spokes)) * angles.view(by_plane)
+    valve = (SURFACE.valve_height_mm * on_valve, SURFACE.valve_tilt * valve_points)
+    terms = torch.cat([bumps.mul_(per_mm), *valve, rotation.flatten(3, 4), offsets, normals], -1)
+    return Linearised(basis, terms.view(*rotation.shape[:-1], -1), rotation)
 
 
 class SurfaceFit:
-    """The least-squares fit of surface and shifts together, with the surface and the heart's rotation integrated out.
+    """The least-squares fit of surface and moves together, with the surface and the heart's rotation integrated out.
 
     Args:
         problem: The points.
-        whitening: (S, frames, P, 2, K, K), which makes each contour's errors independent and of unit variance.
-        rotation: (S, frames, P, 2, K, 3): each point's move along its normal, for a rotation of one standard deviation
-            about each axis. All planes share that rotation.
+        whitening: (S, frames, 2, P, K, K), which makes each contour's errors independent and of unit variance.
 
     Attributes:
-        precision: (S, frames, 3 P, 3 P): how much each frame's contours say about the shifts.
-        information: (S, frames, 3 P, 1): that precision times the shifts that they favour.
+        precision: (S, frames, 3 P, 3 P): how much each frame's contours say about the planes' further moves.
+        information: (S, frames, 3 P, 1): that precision times the moves that they favour.
     """
 
-    def __init__(self, problem: Linearised, whitening: Tensor, rotation: Tensor) -> None:
+    def __init__(self, problem: Linearised, whitening: Tensor) -> None:
         self.problem = problem
-        count = len(problem.basis.nodes)
+        count = len(problem.basis.moments)
         terms = whitening @ problem.terms
-        motion = whitening @ torch.cat([-problem.normals, rotation, problem.offsets[..., None]], -1)
+        by_border = terms.flatten(3, 4)
+        products = by_border.mT[..., :-3, :] @ by_border
+        # A row of the normal equations for each shared term, the offsets, and each plane's move along each axis.
+        rows = torch.cat([products[..., count:, :], (terms[..., -3:].mT @ terms).flatten(3, 4)], -2)
+        of_bumps, (of_shared, of_offsets, of_normals) = rows[..., :count], rows[..., count:].sum(2).split([7, 1, 3], -1)
+        coupling = torch.cat([*of_bumps.unbind(2), of_shared], -1)
+        shared, self._coupling = coupling[..., :_SHARED_TERMS, :], coupling[..., _SHARED_TERMS:, :].mT
 
-        # Valve points are stored with the epicardium, so its bumps and the valve's terms make one block.
-        by_border = terms.transpose(2, 3).flatten(3, 4)
-        products = by_border.mT @ by_border
-        self._normal_matrix = problem.basis.precision.repeat(*terms.shape[:2], 1, 1)
-        self._normal_matrix[..., :count, :count] += products[:, :, 0, :count, :count]
-        self._normal_matrix[..., count:, count:] += products[:, :, 1]
-        mixed = motion.mT @ terms
-        mixed = torch.cat([mixed[:, :, :, 0, :, :count], mixed[:, :, :, 1]], -1)
-        self._coupling = torch.cat([mixed[..., :3, :].flatten(2, 3), mixed[..., 3:, :].sum(2)], 2).mT
+        self._normal_matrix = pad(problem.basis.precision.expand(*terms.shape[:2], -1, -1), (0, _SHARED_TERMS) * 2)
+        self._normal_matrix[..., -_SHARED_TERMS:, :], self._normal_matrix[..., -_SHARED_TERMS:] = shared, shared.mT
+        self._normal_matrix.diagonal(dim1=2, dim2=3)[..., -_SHARED_TERMS:].add_(1.0)
+        self._by_border(self._normal_matrix).add_(products[..., :count, :count].movedim(2, -1))
         self._factor = cholesky(self._normal_matrix)
 
-        # Normal equations in each plane's shift, then the rotation, then the offsets; first less the surface's share.
-        own = (motion.mT @ motion).sum(3)
-        side = own[..., :3, 3:].flatten(2, 3)
-        upper = torch.cat([block_diagonal(own[..., :3, :3]), side], -1)
-        explained = torch.linalg.solve_triangular(self._factor, self._coupling, upper=False)
-        joint = torch.cat([upper, torch.cat([side.mT, own[..., 3:, 3:].sum(2)], -1)], -2) - explained.mT @ explained
-        of_rotation = joint[..., -4:-1, :]
-        self._rotation = torch.cholesky_solve(of_rotation, cholesky(of_rotation[..., -4:-1] + identity_like(joint, 3)))
-        joint = joint - of_rotation.mT @ self._rotation
-        self.precision, self.information = joint[..., :-4, :-4], joint[..., :-4, -1:]
+        self._explained = torch.linalg.solve_triangular(self._factor, self._coupling, upper=False)
+        explained = self._explained.mT[..., 1:, :] @ self._explained
+        self.precision = block_diagonal(of_normals[..., 8:, :].unflatten(2, (-1, 3))) - explained[..., 1:]
+        self.information = explained[..., :1] - of_offsets[..., 8:, :]
 
-    def surface(self, shifts: Tensor, stiff: bool = False) -> Surface:
-        """The likeliest surface once the planes have moved by ``shifts`` (S, P, 3)."""
-        moves = shifts.flatten(1)[:, None, :, None]
-        angles = self._rotation[..., -1:] - self._rotation[..., :-4] @ moves
-        target = self._coupling[..., -1:] - self._coupling[..., :-4] @ moves - self._coupling[..., -4:-1] @ angles
-        factor = self._factor
+    def surface(self, moves: Tensor, stiff: bool = False) -> Surface:
+        """The likeliest surface once the planes have moved further by ``moves`` (S, P, 3)."""
+        weights = pad(moves.view(len(moves), 1, -1, 1), (0, 0, 1, 0), value=1)
         if stiff:
-            factor = cholesky(self._normal_matrix + SURFACE.normal_stiffness * self.problem.basis.precision)
-        return Surface(self.problem.basis, torch.cholesky_solve(target, factor)[..., 0])
+            shared = constant((1,) * _VALVE_TERMS + (0,) * (_SHARED_TERMS - _VALVE_TERMS), moves.device).diag()
+            stiffening = SURFACE.normal_stiffness * torch.block_diag(self.problem.basis.precision, shared)
+            found = torch.cholesky_solve(self._coupling @ weights, cholesky(self._normal_matrix + stiffening))
+        else:
+            found = torch.linalg.solve_triangular(self._factor.mT, self._explained @ weights, upper=True)
+        radii, valve, _ = found.tensor_split([-_SHARED_TERMS, _VALVE_TERMS - _SHARED_TERMS], 2)
+        return Surface(self.problem.basis, radii.unflatten(2, (2, -1)), valve.unsqueeze(2))
+
+    @staticmethod
+    def _by_border(matrix: Tensor) -> Tensor:
+        """A view (S, frames, N, N, 2) of each border's own block."""
+        walls = matrix[..., :-_SHARED_TERMS, :-_SHARED_TERMS]
+        return walls.view(*walls.shape[:2], 2, walls.shape[2] // 2, 2, -1).diagonal(dim1=2, dim2=4)
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
     # Summing a last axis of three is several times slower than this product.
-    return (first * second) @ first.new_ones(3, 1)
+    return (first * second) @ constant(((1,), (1,), (1,)), first.device)
