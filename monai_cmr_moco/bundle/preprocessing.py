@@ -29,7 +29,7 @@ def as_plane_image(tensor: MetaTensor, view: View) -> Section:
 def read_image(plane: Plane, frames: Sequence[int]) -> Section:
     if plane.cine is None:
         raise StudyError(f"{plane.source} holds labels but no images to segment.", "no images")
-    return read_section(plane, frames, "cpu")
+    return read_section(plane, frames)
 
 
 def plane_item(image: Section) -> dict[Hashable, Any]:

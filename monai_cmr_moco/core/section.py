@@ -1,10 +1,12 @@
 """A plane as tensors, at the frames in use: what the networks, aligners, measures and pictures work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from monai_cmr_moco.core.devices import transfer
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.views import View
 
@@ -52,3 +54,17 @@ class Section:
         affine = self.affine.clone()
         affine[:3, 3] += shift.to(affine)
         return replace(self, affine=affine)
+
+
+def on_device(studies: Sequence[Sequence[Section]], device: torch.device) -> list[list[Section]]:
+    """Each study's sections with their pixels on ``device``. Geometry stays on the CPU."""
+    sections = [section for study in studies for section in study]
+    labels = iter(transfer([section.labels for section in sections], device))
+    images = iter(transfer([section.image for section in sections if section.image is not None], device))
+    return [
+        [
+            replace(section, labels=next(labels), image=None if section.image is None else next(images))
+            for section in study
+        ]
+        for study in studies
+    ]

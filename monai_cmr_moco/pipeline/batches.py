@@ -1,36 +1,34 @@
 """The steps that run on a device. Each takes a batch of studies, which on a CPU is a batch of one."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
 
 from monai_cmr_moco.alignment import align_each
-from monai_cmr_moco.core.devices import list_devices, resolve_device, transfer
+from monai_cmr_moco.core.devices import list_devices, resolve_device
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.core.section import Section, on_device
 from monai_cmr_moco.core.study import Study
 from monai_cmr_moco.core.views import VIEWS
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.selection import check_user_labels, select
+from monai_cmr_moco.selection import Known, label_sections, select
 
 _CPU: Final = torch.device("cpu")
 logger = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
-Known = Sequence[Mapping[int, Tensor]]
 Step = Callable[[Sequence["Work"], Segmenter], Sequence[Value | StudyError]]
 
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """One study's part of a batch, on the CPU. ``known`` has the labels that need no network, by plane and frame."""
+    """One study's part of a batch, on the CPU."""
 
     step: Step
     settings: Settings
@@ -53,7 +51,7 @@ Gpus = Callable[[Work, Sequence[torch.device]], Reply | None]
 
 def segment(batch: Sequence[Work], segmenter: Segmenter) -> list[list[Section]]:
     """Each study's sections with their labels."""
-    return _moved(_segmented(batch, segmenter), _CPU)
+    return on_device(_segmented(batch, segmenter), _CPU)
 
 
 def segment_and_align(batch: Sequence[Work], segmenter: Segmenter) -> list[Result | StudyError]:
@@ -64,13 +62,14 @@ def segment_and_align(batch: Sequence[Work], segmenter: Segmenter) -> list[Resul
     selected = []
     for work, labelled in zip(batch, _segmented(batch, segmenter), strict=True):
         try:
-            study, sections = select(work.study, labelled)
-            studies[work] = check_user_labels(study, segmenter)
+            studies[work], sections = select(work.study, labelled)
             selected.append(sections)
         except StudyError as error:
             outcomes[work] = error
     corrections = align_each(selected, settings.method, in_plane_only=settings.in_plane_only)
-    for (work, study), sections, correction in zip(studies.items(), _moved(selected, _CPU), corrections, strict=True):
+    for (work, study), sections, correction in zip(
+        studies.items(), on_device(selected, _CPU), corrections, strict=True
+    ):
         if isinstance(correction, StudyError):  # the aligner knows no files
             outcomes[work] = StudyError(f"{str(correction).removesuffix('.')} ({_sources(study)}).", correction.cause)
         else:
@@ -122,26 +121,7 @@ def _on_own_gpu(work: Work, _: Sequence[torch.device]) -> Reply | None:
 
 
 def _segmented(batch: Sequence[Work], segmenter: Segmenter) -> list[list[Section]]:
-    studies = _moved([work.sections for work in batch], segmenter.device)
-    found = segmenter.segment_studies(studies, [work.known for work in batch])
-    return [
-        [replace(section, labels=labels) for section, labels in zip(*study, strict=True)]
-        for study in zip(studies, found, strict=True)
-    ]
-
-
-def _moved(studies: Sequence[Sequence[Section]], device: torch.device) -> list[list[Section]]:
-    """The sections with their pixels on ``device``. Geometry stays on the CPU."""
-    sections = [section for study in studies for section in study]
-    labels = iter(transfer([section.labels for section in sections], device))
-    images = iter(transfer([section.image for section in sections if section.image is not None], device))
-    return [
-        [
-            replace(section, labels=next(labels), image=None if section.image is None else next(images))
-            for section in study
-        ]
-        for study in studies
-    ]
+    return label_sections([work.sections for work in batch], [work.known for work in batch], segmenter)
 
 
 def _sources(study: Study) -> str:

@@ -5,8 +5,7 @@ import traceback
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import torch
-
+from monai_cmr_moco.core.devices import list_devices
 from monai_cmr_moco.core.digests import file_sha256
 from monai_cmr_moco.core.errors import MocoError, StudyError
 from monai_cmr_moco.core.result import Result
@@ -46,7 +45,8 @@ def update_result(
 
 
 def _weights(settings: Settings) -> dict[str, str]:
-    hashes = {str(name): digest for name, digest in segmenter_for(settings, torch.device("cpu")).fingerprints.items()}
+    segmenter = segmenter_for(settings, list_devices(settings.device)[0])  # which refuses a precision that it lacks
+    hashes = {str(name): digest for name, digest in segmenter.fingerprints.items()}
     if settings.shape_model:
         from monai_cmr_moco.ventricle.shape_model import ShapeModel
 

@@ -66,5 +66,5 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def library_versions() -> dict[str, str]:
-    names = ("torch", "monai", "numpy", "scipy", "nibabel", "pydicom")
+    names = ("torch", "onnxruntime", "monai", "numpy", "scipy", "nibabel", "pydicom")
     return {"python": platform.python_version()} | {name: version(name) for name in names}

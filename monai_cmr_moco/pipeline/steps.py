@@ -1,8 +1,11 @@
 """One study, from its files to its result, which ``outputs`` then writes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+
+from torch import Tensor
 
 from monai_cmr_moco.alignment import align
 from monai_cmr_moco.core.cores import spare_core
@@ -10,6 +13,7 @@ from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.plane import usual_interval_ms
 from monai_cmr_moco.core.result import Result
+from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.core.study import Study, StudyLocation
 from monai_cmr_moco.io import read_study
 from monai_cmr_moco.io.volumes import VolumeCine
@@ -18,18 +22,24 @@ from monai_cmr_moco.pipeline.batches import Executor, segment, segment_and_align
 from monai_cmr_moco.pipeline.diastole import is_clearly_full, looks_contracted, reason_to_align_at
 from monai_cmr_moco.pipeline.edits import NO_EDITS, Edits
 from monai_cmr_moco.pipeline.settings import Settings
-from monai_cmr_moco.selection import known_labels, read_sections
+from monai_cmr_moco.selection import check_user_labels, known_labels, read_sections
 from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
 
 
 def find_shifts(location: StudyLocation, settings: Settings, executor: Executor | None = None) -> Result:
     """Read a study's headers and the frames to align on; segment those, choose the planes, and align them."""
+    executor = executor or Executor(settings)
     study = read_study(location, settings.choices, use_labels=settings.use_labels)
     frames = settings.frames_of(study)
     sections, known = read_sections(study, frames), known_labels(study, frames)
     with spare_core() as hand_over:
         hand_over([] if settings.shifts_only else [partial(_unpack_volumes, study)])
-        return (executor or Executor(settings)).run(segment_and_align, study, sections, known)
+        result = executor.run(segment_and_align, study, sections, known)
+
+    def segment_anew(sections: Sequence[Section]) -> list[Tensor]:
+        return [section.labels for section in executor.run(segment, result.study, sections, [{}] * len(sections))]
+
+    return replace(result, study=check_user_labels(result.study, segment_anew))
 
 
 def follow_heartbeat(result: Result, settings: Settings, executor: Executor, edits: Edits = NO_EDITS) -> Result:

@@ -4,7 +4,7 @@ A corrected stack keeps its grid. So once an editor has dropped the mark in the 
 corrected labels lie beside uncorrected images, whose slices they would not align.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Final
 
@@ -22,7 +22,11 @@ from monai_cmr_moco.selection.inventory import some_sources
 from monai_cmr_moco.selection.sections import known_labels, read_section
 
 if TYPE_CHECKING:
-    from monai_cmr_moco.segmentation import Segmenter
+    from torch import Tensor
+
+    from monai_cmr_moco.core.section import Section
+
+Segment = Callable[[Sequence["Section"]], Sequence["Tensor"]]
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,15 @@ _AGREEMENT: Final = _Agreement()
 _CAUSE: Final = "as when corrected labels are put beside uncorrected images, or are of another frame"
 
 
-def check_user_labels(study: Study, segmenter: "Segmenter") -> Study:
+def check_user_labels(study: Study, segment: Segment) -> Study:
     """The selected study, with a reason for a review if the user's labels may lie beside the ventricle in its images.
 
-    The networks label the stack at the first frame that the user did. Without both labels and images, nothing runs.
+    ``segment`` labels the stack at the first frame that the user did. Without both labels and images, nothing runs.
 
     Raises:
         StudyError: If the labels clearly lie beside it.
     """
-    compared = dict(label_offsets(study, segmenter))
+    compared = dict(label_offsets(study, segment))
     offsets = {plane: offset for plane, offset in compared.items() if offset is not None}
     distances = sorted(offsets.values())
     usual = float(np.mean(distances[:-1])) if len(distances) >= _AGREEMENT.fewest_slices else 0
@@ -76,13 +80,13 @@ def _for_review(study: Study, reason: str, planes: Sequence[Plane]) -> Study:
     return replace(study, notices=in_order((*study.notices, notice)))
 
 
-def label_offsets(study: Study, segmenter: "Segmenter") -> Iterator[tuple[Plane, float | None]]:
+def label_offsets(study: Study, segment: Segment) -> Iterator[tuple[Plane, float | None]]:
     """The slices in which the user and the networks both show a cavity, with their distance in mm if they are alike."""
     stack = replace(study, planes=tuple(plane for plane in study.of_view("sa") if plane.cine))
     if not any(plane.labels for plane in stack.planes) or not (drawn := _first_drawn(stack)):
         return
-    sections = [read_section(plane, [frame], segmenter.device) for plane, (frame, _) in drawn.items()]
-    for (plane, (_, users)), found in zip(drawn.items(), segmenter.segment(sections), strict=True):
+    sections = [read_section(plane, [frame]) for plane, (frame, _) in drawn.items()]
+    for (plane, (_, users)), found in zip(drawn.items(), segment(sections), strict=True):
         networks, spacing = found[0].cpu().numpy(), geometry.pixel_spacing(plane.affine)
         pixels = min(np.count_nonzero(labels == BLOOD_POOL) for labels in (users, networks))
         if pixels * spacing.prod() > SMALLEST_REGION_MM2:

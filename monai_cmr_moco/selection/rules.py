@@ -13,7 +13,7 @@ from monai_cmr_moco.core.views import View
 from monai_cmr_moco.selection import exams, missing, notices, repeats, strays, views
 from monai_cmr_moco.selection.cavity import Cavity
 from monai_cmr_moco.selection.inventory import Inventory, check_intact
-from monai_cmr_moco.selection.sections import first_frames_on_cpu, known_labels, read_sections
+from monai_cmr_moco.selection.sections import first_frames_on_cpu, known_labels, label_sections, read_sections
 
 if TYPE_CHECKING:  # reading a study needs no torch
     from monai_cmr_moco.core.section import Section
@@ -79,9 +79,7 @@ def select_and_label(
     study: Study, segmenter: "Segmenter", frames: Sequence[int] = (0,)
 ) -> tuple[Study, list["Section"]]:
     """:func:`select` on the ``frames``, labelled by the user's files or else by the networks."""
-    sections = read_sections(study, frames, segmenter.device)
-    labels = segmenter.segment(sections, known_labels(study, frames, segmenter.device))
-    sections = [replace(section, labels=own) for section, own in zip(sections, labels, strict=True)]
+    [sections] = label_sections([read_sections(study, frames)], [known_labels(study, frames)], segmenter)
     return select(study, sections)
 
 

@@ -1,6 +1,6 @@
 """A study's planes as tensors: their images, and the user's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,9 +15,13 @@ if TYPE_CHECKING:  # reading a study needs no torch
     import torch
 
     from monai_cmr_moco.core.section import Section
+    from monai_cmr_moco.segmentation import Segmenter
+
+Known = Sequence[Mapping[int, "torch.Tensor"]]
+"""For each plane, the labels (X, Y) that need no network, by frame."""
 
 
-def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.device | str" = "cpu") -> list["Section"]:
+def read_sections(study: Study, frames: Sequence[int] | None) -> list["Section"]:
     """A section for each plane, at the study's ``frames`` or else at all of its own. No network runs.
 
     A section has labels if the user's cover all these frames, or if it has no image.
@@ -32,31 +36,40 @@ def read_sections(study: Study, frames: Sequence[int] | None, device: "torch.dev
     sections = []
     for plane, known in zip(study.planes, _user_labels(study, frames), strict=True):
         own = study.frames_of(plane, frames)
-        sections.append(read_section(plane, own, device, list(known.values()) if len(known) == len(own) else []))
+        sections.append(read_section(plane, own, list(known.values()) if len(known) == len(own) else []))
     return sections
 
 
-def read_section(
-    plane: Plane, frames: Sequence[int], device: "torch.device | str", labels: Sequence[NDArray] = ()
-) -> "Section":
+def read_section(plane: Plane, frames: Sequence[int], labels: Sequence[NDArray] = ()) -> "Section":
     """A plane at its own ``frames``, with ``labels`` (X, Y) for each of them or for none."""
     import torch
 
     from monai_cmr_moco.core.section import Section
 
     # Without a copy, since the cines are most of a study's memory.
-    image = torch.from_numpy(np.require(plane.cine.read(frames), np.float32, "W")).to(device) if plane.cine else None
-    stacked = _tensor(np.reshape(labels, (-1, *plane.shape)), np.uint8, device)
-    return Section(plane.view, _tensor(plane.affine, np.float64, device), stacked, image)
+    image = torch.from_numpy(np.require(plane.cine.read(frames), np.float32, "W")) if plane.cine else None
+    stacked = _tensor(np.reshape(labels, (-1, *plane.shape)), np.uint8)
+    return Section(plane.view, _tensor(plane.affine, np.float64), stacked, image)
 
 
-def known_labels(
-    study: Study, frames: Sequence[int] | None, device: "torch.device | str" = "cpu"
-) -> list[dict[int, "torch.Tensor"]]:
+def known_labels(study: Study, frames: Sequence[int] | None) -> list[dict[int, "torch.Tensor"]]:
     """For each plane, the user's labels (X, Y) by their position among the frames of :func:`read_sections`."""
     return [
-        {position: _tensor(labels, np.uint8, device) for position, labels in known.items()}
+        {position: _tensor(labels, np.uint8) for position, labels in known.items()}
         for known in _user_labels(study, frames)
+    ]
+
+
+def label_sections(
+    studies: Sequence[Sequence["Section"]], known: Sequence[Known], segmenter: "Segmenter"
+) -> list[list["Section"]]:
+    """Each study's sections on the segmenter's device, with the ``known`` labels and otherwise the networks'."""
+    from monai_cmr_moco.core.section import on_device
+
+    studies = on_device(studies, segmenter.device)
+    return [
+        [replace(section, labels=labels) for section, labels in zip(*study, strict=True)]
+        for study in zip(studies, segmenter.segment_studies(studies, known), strict=True)
     ]
 
 
@@ -88,10 +101,10 @@ def _refuse_if_other_frames_are_labelled(plane: Plane) -> None:
         raise StudyError(f"{message} --frames {frames[0]}.", "unlabelled frame")
 
 
-def _tensor(pixels: NDArray, dtype: type, device: "torch.device | str") -> "torch.Tensor":
+def _tensor(pixels: NDArray, dtype: type) -> "torch.Tensor":
     import torch
 
-    return torch.from_numpy(np.array(pixels, dtype=dtype, order="C")).to(device)
+    return torch.from_numpy(np.array(pixels, dtype=dtype, order="C"))
 
 
 def first_frames_on_cpu(sections: Sequence["Section"]) -> list["Section"]:

@@ -77,7 +77,7 @@ class LoadStudy(Transform):
         if _must_segment(study):
             study, sections = select_and_label(study, segmenter, self.frames or [0])
             found = {plane: section.labels for plane, section in zip(study.planes, sections, strict=True)}
-        return dict(self._tensors(check_user_labels(study, segmenter), found, segmenter))
+        return dict(self._tensors(check_user_labels(study, segmenter.segment), found, segmenter))
 
     def _tensors(
         self, study: Study, found: Mapping[Plane, Tensor], segmenter: Segmenter

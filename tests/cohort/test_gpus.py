@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from monai_cmr_moco import StudyError, correct
+from monai_cmr_moco import MocoError, StudyError, correct
 from monai_cmr_moco.cohort import cluster, serve
 from monai_cmr_moco.cohort.gpus import GpuPool
 from monai_cmr_moco.core.devices import list_devices
@@ -103,6 +103,26 @@ def test_a_batch_gives_each_study_its_own_result(cohort, undisturbed, tmp_path, 
     assert [row["study"] for row in rows if row["status"] == "failed"] == [BROKEN[0]]
     for study in ("s00", "s01", "s02", "s04"):
         assert torch.allclose(*(torch.tensor(shifts_of(out / study)) for out in (tmp_path, undisturbed)), atol=1e-4)
+
+
+def test_the_check_of_a_users_labels_takes_its_turn_on_the_gpu(tmp_path, two_gpus):
+    [location], calls = (
+        find_studies([simulate_study(1, slices=6, shape=(96, 88)).write(tmp_path / "s", labels=True)]),
+        [],
+    )
+
+    def run(work, _devices):
+        calls.append((work.step, sum(not known for known in work.known)))
+        return batches.run_together([work], torch.device("cpu"))[0]
+
+    settings = Settings.parse(outputs="shifts", device="cuda", use_labels=True)
+    assert update_result(location, OutputFolder(tmp_path / "out"), settings, run)["status"] != "failed"
+    assert calls == [(batches.segment_and_align, 0), (batches.segment, 6)]
+
+
+def test_a_precision_that_gpus_lack_stops_the_run(cohort, tmp_path, two_gpus):
+    with pytest.raises(MocoError, match="int8 runs only on a CPU"):
+        correct(cohort, tmp_path, device="cuda", precision="int8", workers=0)
 
 
 def test_a_gpu_without_memory_is_not_the_studys_fault(cohort, undisturbed, tmp_path, two_gpus, monkeypatch):

@@ -28,7 +28,7 @@ def redrawn(study, change):
 
 
 def doubted(study):
-    notices = check_user_labels(study, Segmenter()).notices
+    notices = check_user_labels(study, Segmenter().segment).notices
     return [notice.planes for notice in notices if notice.code == "labels_off_image" and notice.needs_review]
 
 

@@ -45,7 +45,9 @@ def correct(
     label_values: LabelValuesOption = None,
     one_exam: OneExamOption = False,
     device: Annotated[str, _running("auto, cpu, cuda for all GPUs, or one such as cuda:1.")] = "auto",
-    precision: Annotated[str, _running("What the networks compute in: auto, float32, bfloat16 or float16.")] = "auto",
+    precision: Annotated[
+        str, _running("The networks' number type: auto, int8, float32, bfloat16 or float16.")
+    ] = "auto",
     workers: Annotated[int | None, _running("Worker processes; by default one for each core.")] = None,
     timeout: Annotated[float | None, _running("Seconds after which a study counts as hung; by default 600.")] = None,
     scheduler: Annotated[str | None, _running("The address of a Dask scheduler to run on.")] = None,

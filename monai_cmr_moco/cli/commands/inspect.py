@@ -44,7 +44,7 @@ def inspect(
     for location in find_studies(studies):
         try:
             study = select_planes(survey_study(location, choices, use_labels=use_labels), segmenter)
-            study = check_user_labels(study, segmenter)
+            study = check_user_labels(study, segmenter.segment)
             _show(study)
             _show_paths(location, " ".join(item.source for item in study.left_out))
             check_views(study)

@@ -90,7 +90,7 @@ class Stack:
         tensor = torch.from_numpy(np.require(pixels, requirements="W"))
         if labels:
             return shift_labels(tensor, offset).numpy()
-        moved = shift_image(tensor.mT, offset[::-1]).mT.numpy()  # files run along X, so this spares two transpositions
+        moved = shift_image(tensor, offset).numpy()
         # A scanner's integers that are stored as floats stay whole: fractions would compress to several times the size.
         if pixels.dtype.kind == "f" and pixels.max() >= _FINE_RANGE and (np.rint(pixels) == pixels).all():
             np.rint(moved, out=moved)
