@@ -27,9 +27,9 @@ SIEMENS = [*(("sa", n) for n in range(7001, 12002, 1000)), ("2ch", 17001), ("3ch
 class CountingSegmenter(Segmenter):
     passes = 0
 
-    def segment(self, *arguments, **options):
+    def segment_studies(self, *arguments, **options):
         self.passes += 1
-        return super().segment(*arguments, **options)
+        return super().segment_studies(*arguments, **options)
 
 
 @pytest.fixture(scope="module")
