@@ -10,6 +10,7 @@ from monai_cmr_moco.alignment.contours import ENDOCARDIUM
 from monai_cmr_moco.core.labels import is_left_ventricle
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.ventricle.borders import Borders
+from monai_cmr_moco.ventricle.phases import first_labels
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,10 @@ COVERAGE: Final = CoverageLimits()
 
 def stack_spans_ventricle(sections: Sequence[Section]) -> bool:
     """Whether the labelled slices cover the ventricle in the first frame of ``sections``."""
-    firsts = [section.at([0]) for section in sections]
-    return spans_ventricle(Borders.of([first for first in firsts if is_left_ventricle(first.labels).any()]))
+    labelled = [
+        first for first in map(first_labels, sections) if is_left_ventricle(first.labels.numpy(force=True)).any()
+    ]
+    return spans_ventricle(Borders.of(labelled))
 
 
 def spans_ventricle(borders: Borders) -> bool:

@@ -70,7 +70,9 @@ class Ellipsoids:
     def points(self, directions: Floats, deviations: Floats) -> Floats:
         """The points (T, 2, n, 3) in unit ``directions`` (n, 3), at ``deviations`` (T, 2, n) from the ellipsoids."""
         lengths = np.exp(deviations / self._units[..., None]) * _egg(directions)
-        return self.centres[:, :, None] + lengths[..., None] * (directions @ self._matrices)
+        # With the coordinates first, the inner loops are long.
+        points = self._matrices.swapaxes(2, 3) @ directions.T * lengths[:, :, None] + self.centres[..., None]
+        return points.swapaxes(2, 3)
 
     def measure(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The inverse of ``points``, for (T, P, 2, K, 3).

@@ -73,6 +73,11 @@ def on_common_frames(sections: Sequence[Section], frame_count: int | None = None
     return [section if len(section.labels) == count else _resampled(section, count, usual) for section in sections]
 
 
+def first_labels(section: Section) -> Section:
+    """The first frame of the labels alone, without a copy."""
+    return replace(section, labels=section.labels[:1], image=None)
+
+
 def label_areas(sections: Sequence[Section], value: int) -> Floats:
     """(frames, planes): the area of one label in mm²."""
     counts = [list(map(np.count_nonzero, section.labels.numpy(force=True) == value)) for section in sections]

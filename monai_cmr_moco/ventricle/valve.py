@@ -72,9 +72,10 @@ def _rim_of_stack(borders: Borders) -> Floats:
     stack, sectors = borders.short_axis, 16
     points, walled = borders.points[:, stack, ENDOCARDIUM], borders.on_wall[:, stack, ENDOCARDIUM]
     spokes = points - borders.centroids[:, stack, None]
-    angles = np.arange(sectors) * 2 * np.pi / sectors
-    nearest = (np.arctan2(spokes[..., 1], spokes[..., 0])[..., None] - angles + np.pi) % (2 * np.pi) - np.pi
-    nearest = np.abs(nearest).argmin(axis=2)
+    angles, turns = np.arange(sectors) * 2 * np.pi / sectors, np.arctan2(spokes[..., 1], spokes[..., 0])
+    nearest = (np.column_stack([np.cos(angles), np.sin(angles)]) @ np.stack([np.cos(turns), np.sin(turns)], -2)).argmax(
+        -1
+    )
     points, walled = np.take_along_axis(points, nearest[..., None], 2), np.take_along_axis(walled, nearest, 2)
     last = (points[..., 2] + 1e3 * walled).argmax(axis=1)
     return np.take_along_axis(points, last[:, None, :, None], 1)[:, 0] + [0, 0, borders.gap / 2]

@@ -36,6 +36,7 @@ class WallFit:
 
 
 WALLS: Final = WallFit()
+_FRAMES_AT_ONCE: Final = 5  # so that the large arrays stay in the cache
 # A ventricle's outline changes faster from base to apex than around the axis.
 _DEVIATIONS: Final = SurfacePrior(
     mid_wall=((5, inf), (4, 0.8), (1, 0.4), (0.3, 0.1), (2, inf, 0.3), (2.5, 0.6, 0.25), (0.7, 0.6, 0.1)),
@@ -78,19 +79,26 @@ def fit_walls(borders: Borders, valve: Valve, beat: Beat) -> Walls:
     shares[:, -1] = (not borders.has_views) * 12 / borders.gap**2 / points.shape[3]
 
     directions, deviations, normals, slopes = ellipsoids.measure(points)
-    design = _bumps(directions.swapaxes(1, 2))
-    design *= slopes.swapaxes(1, 2)[..., None].astype(np.float32)
+    chunks = [slice(start, start + _FRAMES_AT_ONCE) for start in range(0, len(points), _FRAMES_AT_ONCE)]
+    designs = [_bumps(directions[frames].swapaxes(1, 2)) for frames in chunks]
+    for frames, design in zip(chunks, designs, strict=True):
+        design *= slopes[frames].swapaxes(1, 2)[..., None].astype(np.float32)
     targets = deviations * slopes
     nuisance = _nuisance(points - points.mean(axis=(2, 3), keepdims=True), normals, scale)
     prior = _basis().precision.numpy()
 
-    coefficients, distances = None, targets
+    coefficients, distances = None, targets.copy()
+    precision, information = np.empty((len(points), *prior.shape), np.float32), np.empty((len(points), len(prior)))
     for number, level in enumerate(np.multiply(WALLS.levels_mm, scale)):
         fault = WALLS.fault_levels * level * (1 if number else 1.5)
         weights = shares / level**2 / (1 + (_stretch_squares(distances, shares > 0) / fault**2) ** 2)
-        coefficients = beat.solve(*_normal_equations(design, targets, weights, nuisance), prior, coefficients)
+        for frames, design in zip(chunks, designs, strict=True):
+            equations = _normal_equations(design, targets[frames], weights[frames], nuisance[frames])
+            precision[frames], information[frames] = equations
+        coefficients = beat.solve(precision, information, prior, coefficients)
         by_wall = coefficients.reshape(len(coefficients), 2, 1, -1, 1).astype(np.float32)
-        distances = targets - (design @ by_wall)[..., 0].swapaxes(1, 2)
+        for frames, design in zip(chunks, designs, strict=True):
+            distances[frames] = targets[frames] - (design @ by_wall[frames])[..., 0].swapaxes(1, 2)
     return Walls(ellipsoids, by_wall[:, :, 0, :, 0], np.where(used, distances[:, :-1], np.nan))
 
 
@@ -132,7 +140,7 @@ def _normal_equations(design: Floats, targets: Floats, weights: Floats, nuisance
     halves = np.linalg.inv(np.linalg.cholesky(own[..., :-1, :-1] + np.eye(nuisance.shape[-1])))
     explained = (halves.astype(np.float32) @ mixed[:, :, :-1]).reshape(frames, -1, 2 * nodes)
 
-    precision = explained.swapaxes(1, 2) @ -explained
+    precision = -(explained.swapaxes(1, 2) @ explained)
     for wall, rows in enumerate(whitened.reshape(frames, 2, -1, nodes).swapaxes(0, 1)):
         block = slice(wall * nodes, (wall + 1) * nodes)
         precision[:, block, block] += rows.swapaxes(1, 2) @ rows

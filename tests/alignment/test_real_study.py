@@ -47,7 +47,7 @@ def test_joint_returns_to_its_answer_after_added_motion(real):
 
 
 def test_joint_brings_the_slices_nearer_to_a_view_left_out_of_the_fit(real):
-    phases = [real.at(frame) for frame in (END_DIASTOLE, *HELD_OUT[::2])]
+    phases = [real.at(frame) for frame in (END_DIASTOLE, *HELD_OUT)]
     before, after = (np.mean([left_out_error(sections, way) for sections in phases]) for way in (None, "joint"))
     assert after < 0.85 * before
 

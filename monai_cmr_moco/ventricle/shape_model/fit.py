@@ -92,8 +92,8 @@ def _dice(stack: Sequence[Section], surfaces: Surfaces, vertices: Floats) -> flo
     overlap = total = 0.0
     for section in stack:
         affine, labelled = section.affine.numpy(force=True), section.labels[0].numpy(force=True) == MYOCARDIUM
-        shadow = geometry.world_to_pixel(affine, vertices)
-        start, stop = np.clip([shadow.min(axis=0), shadow.max(axis=0) + 1], 0, labelled.shape).astype(int)
+        shadow = geometry.world_to_pixel(affine, vertices).T.copy()
+        start, stop = np.clip([shadow.min(axis=1), shadow.max(axis=1) + 1], 0, labelled.shape).astype(int)
         pixels = np.indices(stop - start).reshape(2, -1).T + start
         modelled = surfaces.in_wall(geometry.pixel_to_world(affine, pixels))
         area = geometry.pixel_spacing(affine).prod()

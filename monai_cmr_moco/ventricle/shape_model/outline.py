@@ -12,6 +12,7 @@ from monai_cmr_moco.core import geometry
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.ventricle.phases import first_labels
 from monai_cmr_moco.ventricle.slices import slice_levels, usual_gap
 
 ANGLES: Final = 48
@@ -64,7 +65,7 @@ class Outline:
 def measure_outline(sections: Sequence[Section]) -> Outline:
     """The outline of the first frame of short-axis ``sections``, which may come in any order."""
     _require_slices(len(sections))
-    batch = PlaneBatch.of([[section.at([0]) for section in sections]])
+    batch = PlaneBatch.of([[first_labels(section) for section in sections]])
     shown = np.flatnonzero(batch.has_ventricle[0].numpy(force=True))
     _require_slices(len(shown))
     contours = find_contours(batch, 4 * ANGLES)
@@ -111,8 +112,8 @@ def _about_centres(points: Floats) -> tuple[Floats, Floats]:
     areas, centroids = (values[:, EPICARDIUM] for values in triangles(centres))
     centres += np.average(centroids, axis=1, weights=areas[..., None].repeat(3, axis=2) + 1e-12)
     areas, centroids = triangles(centres)
-    angles = np.arctan2(centroids[..., 1], centroids[..., 0])[..., None] * ANGLES / (2 * np.pi) - np.arange(ANGLES)
-    shares = (1 - np.abs((angles + ANGLES / 2) % ANGLES - ANGLES / 2)).clip(min=0)
+    turns = np.arctan2(centroids[..., 1], centroids[..., 0])[..., None] / (2 * np.pi) - np.arange(ANGLES) / ANGLES
+    shares = (1 - ANGLES * np.abs(turns - turns.round())).clip(min=0)
     return centres, np.sqrt(np.einsum("swk,swka->wsa", areas, shares).clip(min=0) * ANGLES / np.pi)
 
 
