@@ -53,8 +53,6 @@ def _resample(log_odds: Tensor, source: Look, plane: Section, target: Window) ->
         return log_odds
     steps = np.add(target[:2], [[0, 0], [1, 0], [0, 1]])
     points = geometry.world_to_pixel(affine_of(source.canvas), geometry.pixel_to_world(affine_of(plane), steps))
-    # Rounded, so that an affine's last digits cannot move a contour. In decimals, common spacings would meet ties.
-    points = np.round(points * 2**16) / 2**16
     origin, down, across = ((2 * (points - source.window[:2]) + 1) / source.window.shape - 1).tolist()
     rows, columns = (torch.arange(length, dtype=torch.float32, device=log_odds.device) for length in target.shape)
     axes = [origin[k] + (down[k] - origin[k]) * rows[:, None] + (across[k] - origin[k]) * columns for k in (1, 0)]
