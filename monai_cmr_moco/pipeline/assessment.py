@@ -5,11 +5,13 @@ from dataclasses import replace
 from itertools import compress
 from typing import Final
 
+import torch
+
 from monai_cmr_moco.core.errors import StudyError
 from monai_cmr_moco.core.labels import is_left_ventricle
 from monai_cmr_moco.core.notice import Notice
 from monai_cmr_moco.core.result import Result
-from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance
+from monai_cmr_moco.evaluation.contour_distance import mean_contour_distance, mean_contour_distances
 from monai_cmr_moco.io import writers
 from monai_cmr_moco.pipeline.settings import Settings
 
@@ -20,11 +22,13 @@ _CLEARLY_WORSE_MM: Final = 0.4
 def assess(result: Result, settings: Settings) -> Result:
     """The result with the figures that the chosen outputs allow."""
     was_aligned = [status == "aligned" for status in result.correction.statuses]
-    lengths = result.correction.shifts[was_aligned].norm(dim=1)
+    shifts = result.correction.shifts
+    lengths = shifts[was_aligned].norm(dim=1)
+    before, after = mean_contour_distances(result.sections, torch.stack([torch.zeros_like(shifts), shifts]))
     result = _with_figures(
         result,
-        mcd_before_mm=mean_contour_distance(result.sections),
-        mcd_after_mm=mean_contour_distance(result.correction.apply(result.sections)),
+        mcd_before_mm=before,
+        mcd_after_mm=after,
         shift_mean_mm=lengths.mean().item(),
         shift_max_mm=lengths.max().item(),
         **(result.ventricle.measures if result.ventricle else {}),

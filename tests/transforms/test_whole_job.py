@@ -117,13 +117,13 @@ def test_a_warning_from_reading_reaches_the_shifts(series, tmp_path):
 
 
 def test_nothing_is_segmented_twice_unless_it_has_changed(series, tmp_path, monkeypatch):
-    counts, segment = [], Segmenter.segment
+    counts, segment = [], Segmenter.segment_studies
 
-    def counting(self, sections, known):
-        counts.append(sum(len(section.pixels) - len(settled) for section, settled in zip(sections, known, strict=True)))
-        return segment(self, sections, known)
+    def counting(self, studies, known):
+        counts.append(sum(len(each.pixels) - len(settled) for each, settled in zip(*studies, *known, strict=True)))
+        return segment(self, studies, known)
 
-    monkeypatch.setattr(Segmenter, "segment", counting)
+    monkeypatch.setattr(Segmenter, "segment_studies", counting)
     loaded = LoadStudy()(exports.write_dicom(exports.flat(series), tmp_path))
     reused = SegmentLVd()(loaded)
     flipped = SegmentLVd()(loaded | {"la_4ch": loaded["la_4ch"].flip(1)})
