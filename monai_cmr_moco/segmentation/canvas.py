@@ -1,5 +1,6 @@
 """What the networks see, in training and in use: a plane in one orientation, pixel size and intensity range."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from monai_cmr_moco.segmentation.network import STRIDE
 PIXEL_MM = 1.8
 CANVAS_SIZE = 224
 MAX_FIELD_OF_VIEW_MM = 1500
+_PIXELS_AT_ONCE = 1_200_000  # more would leave the processor's cache between the steps
 
 # Any direction serves to rank a plane's axes, as long as scanners have no reason to put an axis at right angles to it.
 REFERENCE_DIRECTION = np.array([0.8317, 0.4793, 0.2803])
@@ -112,9 +114,12 @@ def _shows_structure(pixels: Tensor) -> Tensor:
 
 def standardize(image: Section, pixel_mm: float = PIXEL_MM) -> Section:
     """The image reoriented, without hot pixels, resampled and scaled to 0–1."""
-    image = reorient(image)
-    image = resample(replace(image, image=remove_hot_pixels(image.pixels.float())), pixel_mm)
-    return replace(image, image=scale_intensity(image.pixels))
+    canvases = []
+    for frames in image.pixels.split(math.ceil(_PIXELS_AT_ONCE / math.prod(image.pixels.shape[1:]))):
+        canvas = reorient(replace(image, image=frames.float()))
+        canvas = resample(replace(canvas, image=remove_hot_pixels(canvas.pixels)), pixel_mm)
+        canvases.append(scale_intensity(canvas.pixels))
+    return replace(canvas, image=torch.cat(canvases))
 
 
 def standardize_each(images: Sequence[Section], pixel_mm: float) -> list[Section]:
