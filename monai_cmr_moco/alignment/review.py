@@ -7,8 +7,9 @@ from typing import Final, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
-from monai_cmr_moco.alignment.algebra import masked_mean, nan_median
+from monai_cmr_moco.alignment.algebra import cholesky, identity_like, masked_mean, nan_median, shares
 from monai_cmr_moco.alignment.batch import PlaneBatch
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM, Contours
 from monai_cmr_moco.alignment.evidence import Evidence
@@ -39,7 +40,7 @@ class ReviewLimits:
     longest_unchecked_mm: float = 8.0  # for a shift that no crossing contour bears out
     largest_error_mm: float = 2.6  # the expected error within a plane
     parting_share: float = 0.5  # of the gap between two slices, by which the stack opens where one is missing,
-    parting_errors: float = 2.3  # and in standard errors of what the study's breathing explains
+    parting_errors: float = 1.9  # and in standard errors of what the study's breathing explains
     passing_errors: float = 3.0  # in standard errors, by which one slice passes another
 
 
@@ -157,15 +158,24 @@ def _no_crossing(study: Signs) -> Tensor:
 
 
 def _parting(study: Signs) -> Tensor:
-    """The slices at which the stack opened along its axis, by more than the motion within the planes makes likely."""
+    """The slices at which the stack opened along its axis, by more than its breathing explains.
+
+    A breath moves a slice within its plane too, and in proportion. A gap that was closed does not.
+    """
     slices, beyond = study.slices, study.levels[:, None] - study.levels[..., None]
     basal, apical = slices[:, None] & (beyond > 1), slices[:, None] & (beyond <= 1)
-    rises = study.rises[:, None, :, None]
-    opening = (masked_mean(rises, basal) - masked_mean(rises, apical))[..., 0, 0]
-    in_plane = masked_mean((study.lengths.square() - study.through.square())[..., None], slices | study.views)[..., 0]
-    error = (in_plane.clamp(min=1) * (1 / basal.sum(-1).double() + 1 / apical.sum(-1).double())).sqrt()
+    opening = ((shares(basal) - shares(apical))[:, :, 0] @ study.rises[..., None])[..., 0]
     gap, above = beyond.where(basal, torch.inf).min(-1)
-    surest, below = (opening / error).where(slices & (opening > LIMITS.parting_share * gap), 0).max(1, keepdim=True)
+
+    # Generalised least squares for a step in the rises, beside a common rise and any such proportion of about 1.
+    sideways = study.shifts - study.rises[..., None] * study.contours.long_axis[:, None]
+    causes = pad(sideways, (0, 1), value=100) * slices[..., None]
+    in_plane = masked_mean((study.lengths.square() - study.through.square())[..., None], slices | study.views)
+    scatter = (in_plane.clamp(min=1) / 2 + 1) * identity_like(causes, slices.shape[1])
+    steps_and_rises = torch.cat([basal.mT, (study.rises * slices)[..., None]], -1)
+    whitened = torch.linalg.solve_triangular(cholesky(causes @ causes.mT + scatter), steps_and_rises, upper=False)
+    errors = (whitened[..., -1:].mT @ normalize(whitened[..., :-1], dim=1))[:, 0]
+    surest, below = errors.where(slices & (opening > LIMITS.parting_share * gap), 0).max(1, keepdim=True)
     pair = torch.cat([below, above.gather(1, below)], 1)
     return torch.zeros_like(slices).scatter(1, pair, (surest > LIMITS.parting_errors).expand_as(pair))
 

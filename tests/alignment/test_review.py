@@ -259,7 +259,11 @@ SOUND = {
     "an uncertain apical slice": (lambda: Case(resized(0.65, 8), errors_mm={8: 2}), {"small_cavity_mm2": 50}),
     "fat beyond the apex, taken for a cavity": (lambda: Case(relabelled({9: 8}), errors_mm={9: 2}), {}),
     "one breath of a still study": (lambda: Case(loosened(0.7), {FOUR: 5 * AXIS}), {"least_breath_mm": 0.1}),
-    "a stack that deep breaths opened": (lambda: reopened(breath_mm=9), {}),
+    "a stack that deep breaths opened": (lambda: reopened(breath_mm=12), {}),
+    "apical slices that share a deeper breath": (
+        lambda: Case(shifts=dict.fromkeys(range(5, 10), 8 * AXIS + 7 * ALONG_FOUR)),
+        {},
+    ),
     "one blank slice": (lambda: Case(blank(4)), {}),
     "a ring at the valves is set aside": (lambda: Case(set_aside=(1,)), {}),
     "blank end slices": (lambda: Case(blank(1, 9)), {}),
