@@ -33,7 +33,7 @@ def find_shifts(location: StudyLocation, settings: Settings, executor: Executor 
     frames = settings.frames_of(study)
     sections, known = read_sections(study, frames), known_labels(study, frames)
     with spare_core() as hand_over:
-        hand_over([] if settings.shifts_only else [partial(_unpack_volumes, study)])
+        hand_over([] if settings.shifts_only else [partial(_unpack, cine) for cine in _one_of_each_volume(study)])
         result = executor.run(segment_and_align, study, sections, known)
 
     def segment_anew(sections: Sequence[Section]) -> list[Tensor]:
@@ -56,11 +56,15 @@ def measure(result: Result, settings: Settings) -> Result:
     return assess(_fit_ventricle(result) if settings.fits_ventricle else result, settings)
 
 
-def _unpack_volumes(study: Study) -> None:
-    """A volume keeps what it has unpacked. A fault shows when its frames are read again, if its planes are used."""
-    for cine in {p.cine.volume: p.cine for p in study.planes if isinstance(p.cine, VolumeCine)}.values():
-        with suppress(StudyError):
-            cine.read(range(cine.frame_count))
+def _one_of_each_volume(study: Study) -> list[VolumeCine]:
+    cines = (plane.cine for plane in study.planes if isinstance(plane.cine, VolumeCine))
+    return list({cine.volume: cine for cine in cines}.values())
+
+
+def _unpack(cine: VolumeCine) -> None:
+    """Its volume keeps the frames of all slices. A fault shows when they are read again, if the plane is used."""
+    with suppress(StudyError):
+        cine.read(range(cine.frame_count))
 
 
 def _may_be_systole(result: Result, settings: Settings, executor: Executor) -> bool:

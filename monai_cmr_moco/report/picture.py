@@ -9,6 +9,7 @@ from typing import Final
 from unicodedata import combining, normalize
 
 import numpy as np
+from imagecodecs import PNG, png_encode
 from PIL import Image, ImageDraw, ImageFont
 
 from monai_cmr_moco.core.result import Result
@@ -44,7 +45,8 @@ def write_picture(result: Result, path: Path) -> None:
         _slices(result, panels, slices, width),
         _legend(bool(labelled), len(result.sections) - len(views) - len(slices), width),
     ]
-    Image.fromarray(np.vstack([np.asarray(part) for part in parts])).save(path, "PNG", compress_level=1)
+    # Pillow would try every filter on each row, which takes twice as long.
+    path.write_bytes(png_encode(np.vstack([np.asarray(part) for part in parts]), level=1, filter=PNG.FILTER.PAETH))
 
 
 def _at_most(count: int, positions: Sequence[int], flagged: set[int]) -> list[int]:
