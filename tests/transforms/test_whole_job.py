@@ -132,6 +132,14 @@ def test_nothing_is_segmented_twice_unless_it_has_changed(series, tmp_path, monk
     assert not torch.equal(flipped["lv_la_4ch"], reused["lv_la_4ch"])
 
 
+def test_a_stack_in_a_file_for_each_slice_loads_like_the_whole_file(folder, tmp_path):
+    stack = nib.load(folder / "sa.nii.gz")
+    for index in range(stack.shape[2]):
+        nib.save(stack.slicer[:, :, index : index + 1], tmp_path / f"sa_{index}.nii.gz")
+    whole, parts = (Orientationd("sa", "RAS", labels=None)(LoadStudy()(path))["sa"] for path in (folder, tmp_path))
+    assert torch.equal(parts, whole)
+
+
 def test_slices_to_the_side_of_their_stack_come_as_one_tensor(series, tmp_path):
     images = copy.deepcopy(series)
     for image in exports.flat(images[3:5]):
