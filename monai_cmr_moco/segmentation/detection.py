@@ -127,12 +127,6 @@ class Detection:
         return Detection(self.look, self.predicted, self.left if left else None, self.right if right else None)
 
 
-def labels_of(log_odds: Tensor) -> Tensor:
-    """The labels (N, X, Y) of ``log_odds`` (N, 3, X, Y)."""
-    is_left, is_pool, is_right = (log_odds > 0).byte().unbind(1)
-    return is_left * (is_pool * BLOOD_POOL + (1 - is_pool) * MYOCARDIUM) + (1 - is_left) * is_right * RIGHT_VENTRICLE
-
-
 def profiles_of_labels(labels: Tensor) -> Tensor:
     """The profiles of ``best_regions``, for ``labels`` (N, X, Y) that are taken as they are."""
     profiles = _profiles(_masks(labels))

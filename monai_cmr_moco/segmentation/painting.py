@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from monai_cmr_moco.core import geometry
+from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.canvas import affine_of
-from monai_cmr_moco.segmentation.detection import CHANNELS, SIDES, Detection, Look, Side, labels_of
+from monai_cmr_moco.segmentation.detection import CHANNELS, SIDES, Detection, Look, Side
 from monai_cmr_moco.segmentation.looking import outline_of
 from monai_cmr_moco.segmentation.window import Window
 
@@ -30,9 +31,15 @@ def paint(image: Section, detections: Mapping[int, Detection]) -> None:
         rim = geometry.pixel_spacing(affine_of(canvas)).max() / geometry.pixel_spacing(affine_of(image)).min()
         target = Window.around(geometry.world_to_pixel(affine_of(image), outline), rim, image.labels.shape)
         log_odds = torch.stack([detections[frame].log_odds() for frame in frames])
-        painted = labels_of(_resample(log_odds, detections[frames[0]].look, image, target))
+        painted = _as_labels(_resample(log_odds, detections[frames[0]].look, image, target))
         for frame, each in zip(frames, painted, strict=True):
             image.labels[frame][target.slices] = each
+
+
+def _as_labels(log_odds: Tensor) -> Tensor:
+    """The labels (N, X, Y) of ``log_odds`` (N, 3, X, Y), which it overwrites."""
+    is_left, is_pool, is_right = log_odds.gt_(0).unbind(1)
+    return torch.lerp(is_right * RIGHT_VENTRICLE, is_pool * (BLOOD_POOL - MYOCARDIUM) + MYOCARDIUM, is_left).byte()
 
 
 def interpolate(detection: Detection, before: Detection, after: Detection, sides: Sequence[Side]) -> Detection:
