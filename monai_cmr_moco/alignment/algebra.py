@@ -3,7 +3,7 @@
 Every matrix product in the aligners is in float64, which neither autocast nor TF32 touches.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ def _identity(size: int, device: torch.device) -> Tensor:
     return torch.eye(size, dtype=torch.float64, device=device)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def constant(values: tuple, device: torch.device) -> Tensor:
     """``values`` in float64, copied to the ``device`` only once. They are shared, so must not be changed."""
     return torch.tensor(values, dtype=torch.float64, device=device)

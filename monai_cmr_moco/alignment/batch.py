@@ -45,7 +45,6 @@ class PlaneBatch:
         images: Like ``labels`` but float32, if they were asked for.
         short_axis: (S, P), whether the plane is a short-axis slice.
         long_axis: (S, P), whether it is a long-axis view. Padding is neither.
-        unknown_labels: (S, P), whether the plane held a value that is no label. Such pixels count as background.
         bounds: What the windows were cut from.
     """
 
@@ -56,7 +55,6 @@ class PlaneBatch:
     images: Tensor | None
     short_axis: Tensor
     long_axis: Tensor
-    unknown_labels: Tensor
     bounds: Bounds
 
     @classmethod
@@ -87,7 +85,6 @@ class PlaneBatch:
             images=images,
             short_axis=bounds.padded(bounds.short_axis),
             long_axis=bounds.padded(~bounds.short_axis),
-            unknown_labels=bounds.padded(bounds.unknown_labels),
             bounds=bounds,
         )
 

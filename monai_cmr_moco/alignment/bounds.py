@@ -27,7 +27,7 @@ class Bounds:
         lasts: (N, 2), its last, or -1 if there is none.
         sizes: (N, 2), of the images.
         short_axis: (N,), whether the plane is a short-axis slice.
-        unknown_labels: (N,), whether it holds a value that is no label.
+        unknown_labels: (S, P), whether it holds a value that is no label. Such pixels count as background.
         most_views: The most long-axis views that any of the studies has.
     """
 
@@ -56,7 +56,7 @@ class Bounds:
         table = torch.tensor(facts, device=device)
         self._places, self.short_axis, self.sizes = table[:, 1], table[:, 2].bool(), table[:, 3:]
         self.firsts, self.lasts, largest = torch.cat(found)[table[:, 0]].split(2, 1)
-        self.unknown_labels = largest[:, 0] > RIGHT_VENTRICLE
+        self.unknown_labels = self.padded(largest[:, 0] > RIGHT_VENTRICLE)
 
     def padded(self, values: Tensor, padding: Tensor | None = None) -> Tensor:
         """``values`` (N, ...) as (S, P, ...), with zeros or the ``padding`` where a study has fewer planes."""

@@ -34,7 +34,7 @@ def refuse_labels(batch: PlaneBatch, method: str) -> list[StudyError | None]:
     """The error of each study whose labels do not suit the ``method``."""
     unknown = "The labels must be 0 (background), 1 (blood pool), 2 (myocardium) or 3 (right ventricle)."
     checks = {
-        (unknown, "unknown labels"): batch.unknown_labels.any(1),
+        (unknown, "unknown labels"): batch.bounds.unknown_labels.any(1),
         ("No ventricle was found in the short-axis stack.", "no ventricle"): ~(
             batch.has_ventricle & batch.short_axis
         ).any(1),

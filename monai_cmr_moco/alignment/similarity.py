@@ -71,12 +71,9 @@ class MutualInformation:
     def prepare(self, batch: PlaneBatch) -> Tensor:
         assert batch.images is not None
         rows, columns = (torch.arange(size, device=batch.sizes.device) for size in batch.images.shape[-2:])
-        inside = (rows < batch.sizes[..., :1])[..., None, :, None] & (columns < batch.sizes[..., 1:])[
-            ..., None, None, :
-        ]
-        sample = batch.images.where(inside, torch.nan).flatten(2)
-        low, high = -_upper_quantile(-sample, self.clipped), _upper_quantile(sample, self.clipped)
-        low, high = low[..., None, None], high[..., None, None]
+        widths, heights = batch.sizes[..., None, None, None].unbind(2)
+        sample = batch.images.where((rows[:, None] < widths) & (columns < heights), torch.nan).flatten(2)
+        low, high = (sign * _upper_quantile(sign * sample, self.clipped)[..., None, None] for sign in (-1, 1))
         return (((batch.images - low) / (high - low)).nan_to_num(0).clamp(0, 1) * (self.bins - 1)).round().long()
 
     def against(self, reference: Tensor, weights: Tensor) -> Cost:
@@ -104,7 +101,7 @@ def _histogram_operators(bins: int, blur_bins: float, device: torch.device) -> t
 
 
 def _upper_quantile(values: Tensor, share: float) -> Tensor:
-    """What this ``share`` (..., 1) of the ``values`` (..., N) exceed, apart from NaN. It sorts only those."""
+    """The level (..., 1) that this ``share`` of the ``values`` (..., N) exceed, NaN apart. It sorts only those."""
     rank = share * (values.isnan().logical_not_().sum(-1, keepdim=True) - 1).relu_().double()
     largest = values.nan_to_num(-torch.inf).topk(int(share * values.shape[-1]) + 2).values
     above, below = largest.gather(-1, torch.cat([rank, rank + 1], -1).long()).split(1, -1)

@@ -30,10 +30,8 @@ COVERAGE: Final = CoverageLimits()
 
 def stack_spans_ventricle(sections: Sequence[Section]) -> bool:
     """Whether the labelled slices cover the ventricle in the first frame of ``sections``."""
-    labelled = [
-        first for first in map(first_labels, sections) if is_left_ventricle(first.labels.numpy(force=True)).any()
-    ]
-    return spans_ventricle(Borders.of(labelled))
+    firsts = map(first_labels, sections)
+    return spans_ventricle(Borders.of([s for s in firsts if is_left_ventricle(s.labels.numpy(force=True)).any()]))
 
 
 def spans_ventricle(borders: Borders) -> bool:

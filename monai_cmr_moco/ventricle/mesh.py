@@ -75,9 +75,9 @@ def rim_centre(vertices: Floats) -> Floats:
 
 def volume_ml(vertices: Floats) -> Floats:
     """Inside a surface (..., n, 3) and the valve plane."""
-    spokes = np.ascontiguousarray((vertices - rim_centre(vertices)[..., None, :]).T)
-    (ax, ay, az), (bx, by, bz), (cx, cy, cz) = (spokes.take(corner, axis=1) for corner in FACES.T)
-    return (ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)).sum(axis=0).T / 6000
+    spokes = np.ascontiguousarray((vertices - rim_centre(vertices)[..., None, :]).T)  # for long inner loops
+    a, b, c = ([coordinate[corner] for coordinate in spokes] for corner in FACES.T)
+    return np.sum([a[i] * (b[i - 2] * c[i - 1] - b[i - 1] * c[i - 2]) for i in range(3)], axis=(0, 1)).T / 6000
 
 
 def meridian_length(vertices: Floats) -> Floats:

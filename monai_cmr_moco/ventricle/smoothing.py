@@ -71,11 +71,13 @@ class Beat:
         """
         if len(precision) == 1:
             return np.linalg.solve(precision[0] + prior, information[0])[None]
-        from scipy.linalg import eigh  # Slow to import, and not needed for shifts alone.
-        from scipy.sparse.linalg import LinearOperator, cg
+        from scipy.sparse.linalg import LinearOperator, cg  # Slow to import, and not needed for shifts alone.
 
         mean, shape = precision.mean(axis=0, dtype=float), information.shape
-        weights, modes = eigh(mean, prior)
+        # SciPy's generalised eigh would wake the threads of its own BLAS, which then spin for a long time.
+        whitening = np.linalg.inv(np.linalg.cholesky(prior))
+        weights, modes = np.linalg.eigh(whitening @ mean @ whitening.T)
+        modes = whitening.T @ modes
         stiffnesses, waves = np.linalg.eigh(self.stiffness)
         diagonal = np.outer(1 + np.diag(waves.T @ self.roughness @ waves), weights) + stiffnesses[:, None]
 

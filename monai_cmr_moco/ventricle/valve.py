@@ -72,10 +72,9 @@ def _rim_of_stack(borders: Borders) -> Floats:
     stack, sectors = borders.short_axis, 16
     points, walled = borders.points[:, stack, ENDOCARDIUM], borders.on_wall[:, stack, ENDOCARDIUM]
     spokes = points - borders.centroids[:, stack, None]
-    angles, turns = np.arange(sectors) * 2 * np.pi / sectors, np.arctan2(spokes[..., 1], spokes[..., 0])
-    nearest = (np.column_stack([np.cos(angles), np.sin(angles)]) @ np.stack([np.cos(turns), np.sin(turns)], -2)).argmax(
-        -1
-    )
+    directions = np.exp(2j * np.pi * np.arange(sectors) / sectors)
+    bearings = np.exp(1j * np.arctan2(spokes[..., 1], spokes[..., 0]))
+    nearest = (directions.conj()[:, None] * bearings[..., None, :]).real.argmax(axis=-1)
     points, walled = np.take_along_axis(points, nearest[..., None], 2), np.take_along_axis(walled, nearest, 2)
     last = (points[..., 2] + 1e3 * walled).argmax(axis=1)
     return np.take_along_axis(points, last[:, None, :, None], 1)[:, 0] + [0, 0, borders.gap / 2]

@@ -163,10 +163,8 @@ class BreathingPrior:
     def _likelier_shape(self, posterior: Posterior) -> Tensor:
         """One step of expectation-maximisation, drawn toward the usual shape and kept at its trace."""
         moments = posterior.covariances.addcmul(posterior.means, posterior.means.mT)
-        moments = (
-            moments.view(*moments.shape[:2], -1, 3, self._used.shape[2], 3).transpose(3, 4).flatten(4).flatten(2, 3)
-        )
-        scatter = ((self._between_planes * self._used).flatten(2).unsqueeze(2) @ moments).view(*moments.shape[:2], 3, 3)
+        blocks = moments.unflatten(2, (-1, 3)).unflatten(4, (-1, 3)).transpose(3, 4).reshape(*moments.shape[:2], -1, 9)
+        scatter = ((self._between_planes * self._used).flatten(2).unsqueeze(2) @ blocks).view(*blocks.shape[:2], 3, 3)
         size = (scatter * self._usual_precision).sum((2, 3), keepdim=True) / 3
         shape = (
             scatter / size.clamp(min=1e-12) * self._used.sum(2, keepdim=True)

@@ -55,9 +55,8 @@ def solve(batch: PlaneBatch, contours: Contours, used: Tensor, in_plane_only: bo
     estimate.move_along_normals(moves)
     estimate.step(noise, level, PASSES.fine_nodes[0], all_schedules=True)
     estimate.follow_surface(stiff=True)
-    estimate.planes = placed = used & ~at_odds(
-        batch, contours, used, estimate.distances.transpose(2, 3), estimate.shifts
-    )
+    misfits = at_odds(batch, contours, used, estimate.distances.transpose(2, 3), estimate.shifts)
+    estimate.planes = placed = used & ~misfits
     estimate.breathing.learn(estimate.posterior)
     estimate.step(noise, level, PASSES.fine_nodes[1], all_schedules=True)
 
@@ -83,6 +82,7 @@ class _Estimate:
 
     posterior: Posterior
     _fit: SurfaceFit
+    _moves: Tensor
 
     def __init__(self, batch: PlaneBatch, contours: Contours, planes: Tensor, in_plane_only: bool) -> None:
         onto_planes = identity_like(batch.normals, 3) - _outer(batch.normals)
