@@ -64,6 +64,7 @@ def _update(
         settings = replace(settings, outputs=settings.outputs.union(earlier.recipe.outputs))
     provenance = replace(provenance, outputs=sorted(settings.outputs), edits=edited.digests)
     if earlier and earlier.recipe.equals(provenance) and output.is_intact(location.name, earlier):
+        output.clear_workspace(location.name)  # a run may have been killed just after its result appeared
         return earlier.summary
 
     result = steps.find_shifts(location, settings, executor)

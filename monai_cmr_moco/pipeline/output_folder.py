@@ -24,6 +24,7 @@ PICTURE: Final = "alignment.png"
 MESH: Final = "lv_model.vtk"
 NAME_TAKEN: Final = "name taken"
 _FAILURE_FORMAT: Final = 1
+_OLD: Final = "old"
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,9 @@ class OutputFolder:
 
         Files that the user has added or changed are never lost, but for the ``superseded``, which the caller keeps.
         """
-        place, workspace = self.path / study, self.path / STATE_FOLDER / "partial" / study
-        new, old = workspace / uuid4().hex, workspace / "old"
+        place, new = self.path / study, self._workspace(study) / uuid4().hex
         claim = new.with_suffix(".claim")
-
-        def clear_workspace() -> None:
-            if old.exists() and not place.exists():  # stopped between the two renames below
-                old.rename(place)
-            shutil.rmtree(workspace, ignore_errors=True)
-
-        clear_workspace()  # of what a killed attempt left
+        self.clear_workspace(study)
         new.mkdir(parents=True)
         claim.touch()
         try:
@@ -99,11 +93,18 @@ class OutputFolder:
                 raise StudyError(f"Another run took over {study}; start only one at a time.", "run twice at once")
             if place.exists():
                 self._keep_users_work(study, new, superseded)
-                place.rename(old)
+                place.rename(self._workspace(study) / _OLD)
             new.rename(place)
         finally:
             if claim.exists():
-                clear_workspace()
+                self.clear_workspace(study)
+
+    def clear_workspace(self, study: str) -> None:
+        """Remove a study's work in progress, such as a killed attempt leaves."""
+        place, old = self.path / study, self._workspace(study) / _OLD
+        if old.exists() and not place.exists():  # stopped between the two renames
+            old.rename(place)
+        shutil.rmtree(self._workspace(study), ignore_errors=True)
 
     def note_failure(self, study: str, message: str, cause: str) -> Summary:
         summary = summary_row(study, "failed", message, cause=cause)
@@ -129,6 +130,9 @@ class OutputFolder:
             if failure["cause"] != NAME_TAKEN:  # in that case, the result is another input's and still holds
                 found.pop(failure["study"], None)
         return sorted([*found.values(), *failures], key=lambda summary: summary["study"])
+
+    def _workspace(self, study: str) -> Path:
+        return self.path / STATE_FOLDER / "partial" / study
 
     @property
     def _failures(self) -> Path:

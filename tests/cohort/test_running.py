@@ -76,6 +76,13 @@ def test_an_interrupted_run_resumes_to_the_same_tables(cohort, undisturbed, tmp_
     assert not list(tmp_path.glob(".cmr-moco/partial/*"))
 
 
+def test_what_a_run_left_just_after_its_result_appeared_is_removed(cohort, tmp_path):
+    correct(cohort / "s00", tmp_path, outputs="shifts")
+    (tmp_path / ".cmr-moco/partial/s00/old").mkdir(parents=True)
+    assert correct(cohort / "s00", tmp_path, outputs="shifts")[0]["status"] == "ok"
+    assert not list(tmp_path.glob(".cmr-moco/partial/*"))
+
+
 def test_a_hung_or_killed_worker_costs_one_study(cohort, tmp_path):
     pool, results, studies = WorkerPool(), OutputFolder(tmp_path), find_studies([cohort])
 
