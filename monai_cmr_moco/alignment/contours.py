@@ -15,6 +15,7 @@ from torch.nn.functional import grid_sample
 
 from monai_cmr_moco.alignment.algebra import blurred, constant, lengths, masked_mean, perpendiculars, principal_axis
 from monai_cmr_moco.alignment.batch import PlaneBatch
+from monai_cmr_moco.core.anatomy import USUAL_AXIS, apex_evidence
 
 ENDOCARDIUM: Final = 0
 EPICARDIUM: Final = 1
@@ -45,7 +46,7 @@ class Contours:
         on_myocardium: (S, frames, P, 2, K): whether the point lies on that face of the myocardium.
         on_valve: (S, frames, P, 2, K): whether it lies where a long-axis view's blood pool ends at the base.
         long_axis: (S, 3), the stack's unit normal. It points to the base: to where the long-axis views are open,
-            or else to the stack's wider end.
+            or else away from the stack's apex.
     """
 
     centroids: Tensor
@@ -177,13 +178,13 @@ def _reach(batch: PlaneBatch, centroids: Tensor, rays: Tensor) -> Tensor:
 
 
 def _long_axis(batch: PlaneBatch, open_rays: Tensor) -> Tensor:
-    """The slices' mean normal (S, 3), on the side of the rays (S, P, K, 3) that meet no wall, or the wider slices."""
+    """The slices' mean normal (S, 3), on the side of the rays (S, P, K, 3) that meet no wall, or by the taper."""
     slices = batch.short_axis & batch.has_ventricle
     axis = principal_axis((batch.normals * slices[..., None]).mT @ batch.normals)[..., None]
-    heights = batch.centres @ axis
-    widening = ((heights - masked_mean(heights, slices))[..., 0] * batch.areas.sum(-1) * slices).sum(1)
+    along_usual = constant(tuple(USUAL_AXIS), axis.device) @ axis
+    to_apex = apex_evidence(along_usual[:, 0], (batch.centres @ axis)[..., 0], batch.areas.sum(-1) * slices)
     opening = (open_rays.flatten(1, 2) @ axis).sum((1, 2))
-    return torch.where((torch.where(opening == 0, widening, opening) < 0)[:, None, None], -axis, axis)[..., 0]
+    return torch.where((torch.where(opening == 0, -to_apex, opening) < 0)[:, None, None], -axis, axis)[..., 0]
 
 
 def _cut_ends(thickness: Tensor, covered: Tensor) -> Tensor:

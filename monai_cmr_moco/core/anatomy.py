@@ -1,7 +1,7 @@
 """Which way the heart lies, from its labels."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,11 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.labels import BLOOD_POOL, MYOCARDIUM, RIGHT_VENTRICLE
 
 if TYPE_CHECKING:  # reading a study needs no torch
+    from torch import Tensor
+
     from monai_cmr_moco.core.section import Section
+
+Values = TypeVar("Values", Floats, "Tensor")
 
 USUAL_AXIS: Final = geometry.unit([-0.6, 0.55, -0.55])
 """From the base to the apex in most patients: to the left, the front and the feet."""
@@ -29,6 +33,18 @@ def region(section: "Section", label: int = BLOOD_POOL) -> tuple[Floats, float]:
     return geometry.pixel_to_world(affine, pixels), float(len(pixels) * geometry.pixel_spacing(affine).prod())
 
 
+def apex_evidence(along_usual: Values, heights: Values, areas: Values) -> Values:
+    """Positive (...) if a stack's apex lies toward its greater ``heights`` (..., N). It takes arrays or tensors.
+
+    The taper of the slices' ``areas`` counts up to twice as much as the cosine ``along_usual`` between that direction
+    and ``USUAL_AXIS``. It is a correlation, weighted by the areas: a sliver of the base's rim is as small as the apex.
+    """
+    weights = areas / (areas.sum(-1)[..., None] + 1e-9)
+    up, wider = (values - (weights * values).sum(-1)[..., None] for values in (heights, areas))
+    spread = ((weights * up**2).sum(-1) * (weights * wider**2).sum(-1) + 1e-9) ** 0.5
+    return along_usual / 2 - (weights * up * wider).sum(-1) / spread
+
+
 def towards_apex(direction: Floats, heights: ArrayLike = (), areas: ArrayLike = (), leads: ArrayLike = ()) -> Floats:
     """``direction`` (3,) or its opposite: whichever points from the base to the apex.
 
@@ -36,8 +52,8 @@ def towards_apex(direction: Floats, heights: ArrayLike = (), areas: ArrayLike = 
 
     Args:
         direction: A unit vector along the ventricle, such as the stack's normal.
-        heights: Where the short-axis slices that show the cavity lie along ``direction``, in mm.
-        areas: Their cavities' areas.
+        heights: Where the short-axis slices that show the ventricle lie along ``direction``, in mm.
+        areas: Of their blood pool and myocardium together. In systole, the cavity alone can be widest near the apex.
         leads: For each long-axis view, how far the myocardium's centroid lies beyond the cavity's along
             ``direction``, in mm. It closes the apex and leaves the base open, so it leads towards the apex.
 
@@ -46,11 +62,10 @@ def towards_apex(direction: Floats, heights: ArrayLike = (), areas: ArrayLike = 
         array([0., 0., 1.])
     """
     heights, areas, leads = (np.asarray(values, dtype=float) for values in (heights, areas, leads))
-    evidence = float(direction @ USUAL_AXIS) / 2
+    shows_taper = len(heights) > 3 and np.ptp(heights) > geometry.SAME_PLANE_MM
+    evidence = float(apex_evidence(direction @ USUAL_AXIS, heights, areas * shows_taper))
     if len(leads) and abs(lead := float(np.median(leads))) > _CLEAR_LEAD_MM:
         evidence = lead
-    elif len(heights) > 3 and np.ptp(heights) > geometry.SAME_PLANE_MM and np.ptp(areas) > 0:
-        evidence -= np.corrcoef(heights, areas)[0, 1]
     return direction if evidence >= 0 else -direction
 
 
@@ -60,12 +75,12 @@ def long_axis(sections: Sequence["Section"]) -> Floats:
     normal = geometry.plane_normal(stack[len(stack) // 2].affine.cpu().numpy())
     heights, areas, leads = [], [], []
     for section in sections:
-        pool, area = region(section)
-        if area > SMALLEST_REGION_MM2 and section.view == "sa":
-            heights.append(pool[0] @ normal)
-            areas.append(area)
-        elif area > SMALLEST_REGION_MM2 and (myocardium := region(section, MYOCARDIUM))[1] > SMALLEST_REGION_MM2:
-            leads.append((myocardium[0].mean(axis=0) - pool.mean(axis=0)) @ normal)
+        (pool, pool_area), (myocardium, myocardium_area) = region(section), region(section, MYOCARDIUM)
+        if section.view == "sa" and pool_area + myocardium_area > SMALLEST_REGION_MM2:
+            heights.append(np.vstack([pool, myocardium])[0] @ normal)
+            areas.append(pool_area + myocardium_area)
+        elif min(pool_area, myocardium_area) > SMALLEST_REGION_MM2:
+            leads.append((myocardium.mean(axis=0) - pool.mean(axis=0)) @ normal)
     return towards_apex(normal, heights, areas, leads)
 
 

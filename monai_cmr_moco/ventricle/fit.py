@@ -5,7 +5,6 @@ from itertools import compress
 from typing import Final
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from monai_cmr_moco.alignment.contours import ENDOCARDIUM, EPICARDIUM
@@ -23,14 +22,14 @@ from monai_cmr_moco.ventricle.phases import extreme_frames, label_areas, on_comm
 from monai_cmr_moco.ventricle.septum import has_orientation, septum_by_planes
 from monai_cmr_moco.ventricle.slices import basal_change_ml, slice_sums_ml
 from monai_cmr_moco.ventricle.smoothing import Beat
+from monai_cmr_moco.ventricle.threads import one_blas_thread
 from monai_cmr_moco.ventricle.valve import Valve, fit_valve
 from monai_cmr_moco.ventricle.walls import fit_walls
 
 _FEWEST_SLICES: Final = 3
 
 
-# NumPy's and torch's threads would take turns, each spinning while the other works.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
+@one_blas_thread
 def fit_ventricle(
     sections: Sequence[Section],
     frame_count: int | None = None,

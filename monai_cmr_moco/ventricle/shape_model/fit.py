@@ -16,6 +16,7 @@ from monai_cmr_moco.ventricle.measures import MYOCARDIUM_G_PER_ML
 from monai_cmr_moco.ventricle.shape_model.model import RING_DEPTHS, ROTATIONS, ShapeModel, ring_weights
 from monai_cmr_moco.ventricle.shape_model.outline import Outline, measure_outline
 from monai_cmr_moco.ventricle.shape_model.surfaces import Surfaces
+from monai_cmr_moco.ventricle.threads import one_blas_thread
 
 # A contour is good to about 0.7 mm, but some eight neighbouring rays share their error.
 _RADIUS_ERROR_MM: Final = 0.7 * 8**0.5
@@ -41,6 +42,7 @@ class ShapeFit:
     mesh: Mesh
 
 
+@one_blas_thread
 def fit_shape_model(sections: Sequence[Section], model: ShapeModel | None = None) -> ShapeFit:
     """Fit ``model``, by default the shipped one, to the first frame of the short-axis slices among ``sections``.
 
