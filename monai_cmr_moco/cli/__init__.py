@@ -14,7 +14,7 @@ from monai_cmr_moco.cli.commands.pack import pack
 from monai_cmr_moco.cli.commands.simulate import simulate
 from monai_cmr_moco.cli.commands.summarize import summarize
 from monai_cmr_moco.core.errors import MocoError
-from monai_cmr_moco.core.startup import collect_garbage_rarely
+from monai_cmr_moco.core.startup import collect_garbage_rarely, yield_idle_cores
 
 
 def build_app() -> typer.Typer:
@@ -33,6 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command. Always ends in ``SystemExit``."""
     if arguments is None:  # this is the program, and no call from another
         collect_garbage_rarely()
+        yield_idle_cores()
     try:
         build_app()(arguments, prog_name="cmr-moco")
     except (MocoError, OSError) as error:

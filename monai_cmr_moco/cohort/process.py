@@ -14,6 +14,8 @@ from threading import Event, Timer
 from time import monotonic
 from typing import IO, Any, Final, NamedTuple, cast
 
+from monai_cmr_moco.core.startup import YIELD_IDLE_CORES
+
 _STARTUP_SECONDS: Final = 600  # importing torch from a busy network drive takes minutes
 # Otherwise glibc hands the networks' buffers back after each image, and they have to be faulted in again.
 _KEEP_FREED_MEMORY: Final = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
@@ -38,7 +40,7 @@ class Process:
             [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_KEEP_FREED_MEMORY | os.environ | {"OMP_NUM_THREADS": str(threads)},
+            env=_KEEP_FREED_MEMORY | YIELD_IDLE_CORES | os.environ | {"OMP_NUM_THREADS": str(threads)},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)

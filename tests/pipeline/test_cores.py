@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from threading import Event, current_thread
 
 import pytest
@@ -50,3 +53,14 @@ def test_a_jobs_error_reaches_the_caller(threads):
     with pytest.raises(ZeroDivisionError):
         run()
     assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize("chosen", [{}, {"OMP_WAIT_POLICY": "ACTIVE"}])
+def test_the_command_yields_idle_cores_unless_the_user_chose_otherwise(chosen):
+    program = (
+        "import atexit, os, sys; from monai_cmr_moco.cli import main; "
+        "atexit.register(lambda: print(os.environ['OMP_WAIT_POLICY'], 'torch' in sys.modules)); main()"
+    )
+    others = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    printed = subprocess.check_output([sys.executable, "-c", program, "--help"], env=others | chosen, text=True)
+    assert printed.split()[-2:] == [chosen.get("OMP_WAIT_POLICY", "PASSIVE"), "False"]
