@@ -23,7 +23,6 @@ from monai_cmr_moco.pipeline.diastole import is_clearly_full, looks_contracted, 
 from monai_cmr_moco.pipeline.edits import NO_EDITS, Edits
 from monai_cmr_moco.pipeline.settings import Settings
 from monai_cmr_moco.selection import check_user_labels, known_labels, read_sections
-from monai_cmr_moco.ventricle import end_diastole, fit_ventricle
 
 
 def find_shifts(location: StudyLocation, settings: Settings, executor: Executor | None = None) -> Result:
@@ -76,6 +75,8 @@ def _may_be_systole(result: Result, settings: Settings, executor: Executor) -> b
 
 def _label_heartbeat(result: Result, executor: Executor, edits: Edits) -> Result:
     """Segment the frames that have no labels yet, and find end-diastole."""
+    from monai_cmr_moco.ventricle import end_diastole  # a run for shifts does without this import
+
     study = result.study
     users = known_labels(study, None)
     known = [
@@ -108,6 +109,8 @@ def _align_again(result: Result, settings: Settings, edits: Edits) -> Result:
 
 
 def _fit_ventricle(result: Result) -> Result:
+    from monai_cmr_moco.ventricle import fit_ventricle
+
     study, shifts, cines = result.study, result.correction.shifts, result.correction.apply(result.cines or ())
     interval_ms = usual_interval_ms(plane.frame_interval_ms for plane in study.usual_slices)
     try:
