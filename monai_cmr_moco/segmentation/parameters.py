@@ -37,6 +37,7 @@ class SearchParameters:
     short_axis_mm2: float = 3600  # an adult's widest section, with the myocardium
     long_axis_mm2: float = 5400  # the same in a long-axis view
     usual_sizes: tuple[float, float] = (0.75, 1.5)  # the networks need no zoom for these
+    off_centre_mm: float = 130  # planes are planned around the heart; a survey finds one that reaches further out
     survey_sizes: tuple[float, ...] = (1, 0.6, 0.35, 0.2, 0.12)  # tried in turn; the networks see 0.7 to 1.6 of each
     largest_survey_pixels: int = 400  # of a side: a small heart has a small field of view too
     largest_canvas_pixels: int = 640  # of a side: a speck must not pass for a tiny heart, and fill the memory

@@ -17,10 +17,11 @@ from monai_cmr_moco.core.geometry import Floats
 from monai_cmr_moco.core.section import Section
 from monai_cmr_moco.segmentation.anatomy import clean_stack, clean_view, is_gap
 from monai_cmr_moco.segmentation.canvas import PIXEL_MM, affine_of, standardize, zoom_of
-from monai_cmr_moco.segmentation.detection import Detection, Region
+from monai_cmr_moco.segmentation.detection import Detection, Look, Region
 from monai_cmr_moco.segmentation.looking import look_around, look_carefully, outline_of, whole_image
 from monai_cmr_moco.segmentation.parameters import REGIONS, SEARCH
 from monai_cmr_moco.segmentation.rounds import Search, together
+from monai_cmr_moco.segmentation.window import Window
 
 COARSE_ZOOM = 1.75
 """How much larger a pixel is in the coarse look. Training includes this scale."""
@@ -103,7 +104,10 @@ def _place(planes: Sequence[Section], share: float) -> int:
 
 
 def _find_quickly(planes: Sequence[Section], least_size: float = 0) -> Search[list[Detection]]:
-    (coarse,) = yield [whole_image(standardize(planes[_place(planes, 0.5)], COARSE_ZOOM * PIXEL_MM))]
+    canvas = standardize(planes[_place(planes, 0.5)], COARSE_ZOOM * PIXEL_MM)
+    shape = canvas.pixels.shape[1:]
+    middle = Window.around((np.array([shape]) - 1) / 2, SEARCH.off_centre_mm / (COARSE_ZOOM * PIXEL_MM), shape)
+    (coarse,) = yield [Look(canvas, 0, middle)]
     if coarse.left is None:
         return [coarse.keeping()] * len(planes)
     return (yield from _follow_up(planes, coarse, least_size))
