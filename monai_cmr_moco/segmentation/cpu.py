@@ -1,7 +1,8 @@
 """Making the most of a CPU's cores and memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -11,15 +12,30 @@ from monai_cmr_moco.core.cores import use_threads
 T = TypeVar("T")
 R = TypeVar("R")
 
+_FEW_PIXELS = 2_000_000  # more than one frame of most studies
 
-def map_on_cores(work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
-    """``work`` on each of ``batches``, side by side on torch's threads. Small convolutions share cores badly."""
-    threads = torch.get_num_threads()
-    workers = min(threads, len(batches))
+
+@contextmanager
+def cores_for(pixels: int) -> Iterator[int]:
+    """The number of torch's threads, for ``map_on_cores``. With few ``pixels``, the block's other work gets only one.
+
+    Small operations gain nothing from more, which would then spin on the cores that the batches need.
+    """
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1 if pixels < _FEW_PIXELS else cores)
+    try:
+        yield cores
+    finally:
+        torch.set_num_threads(cores)
+
+
+def map_on_cores(work: Callable[[T], R], batches: Sequence[T], cores: int) -> list[R]:
+    """``work`` on each of ``batches``, side by side. Small convolutions share cores badly."""
+    workers, threads = min(cores, len(batches)), torch.get_num_threads()
     if workers <= 1:
         return [work(batch) for batch in batches]
     try:
-        with ThreadPoolExecutor(workers, initializer=use_threads, initargs=(threads // workers,)) as pool:
+        with ThreadPoolExecutor(workers, initializer=use_threads, initargs=(cores // workers,)) as pool:
             return list(pool.map(work, batches))
     finally:
         torch.set_num_threads(threads)  # the count that was set last is also that of any later thread

@@ -46,23 +46,23 @@ class Predictor:
             view: (copies[serving[view]], copies[serving["sa_rv"]] if view == "sa" else None) for view in VIEWS
         }
 
-    def __call__(self, looks: Sequence[Look]) -> list[Detection]:
+    def __call__(self, looks: Sequence[Look], cores: int) -> list[Detection]:
         """The detection of each look. However many they are, the host waits for the device once."""
-        batches = list(self._batches(looks))
-        regions = map_on_cores(self._regions, batches) if self._is_on_host else list(map(self._regions, batches))
+        cores = cores if self._is_on_host else 1
+        batches = list(self._batches(looks, cores))
+        regions = map_on_cores(self._regions, batches, cores)
         profiles = transfer([each for _, each in regions], "cpu")
         detections: dict[Look, Detection] = {}
         for batch, (log_odds, _), fetched in zip(batches, regions, profiles, strict=True):
             detections.update(zip(batch, map(detection_of, batch, log_odds, fetched.numpy()), strict=True))
         return [detections[look] for look in looks]
 
-    def _batches(self, looks: Sequence[Look]) -> Iterator[list[Look]]:
+    def _batches(self, looks: Sequence[Look], cores: int) -> Iterator[list[Look]]:
         alike = defaultdict(list)
         for look in looks:
             passes = None if look.canvas.is_labelled else self._passes[look.canvas.view]
             seen = _with_context(look)
             alike[passes, seen.shape, look.window.within(seen), look.is_careful].append(look)
-        cores = torch.get_num_threads() if self._is_on_host else 1
         for (passes, shape, *_), group in alike.items():
             sharing = cores if passes else 1  # labels alone are measured too quickly to share
             turns = math.ceil(len(group) * math.prod(shape) / (self._batch_pixels * sharing))

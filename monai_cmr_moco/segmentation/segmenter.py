@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from monai_cmr_moco.core.errors import MocoError
 from monai_cmr_moco.core.options import PRECISIONS, Precision
 from monai_cmr_moco.core.section import Section
+from monai_cmr_moco.segmentation.cpu import cores_for
 from monai_cmr_moco.segmentation.predictor import Predictor, isolated_arithmetic
 from monai_cmr_moco.segmentation.rounds import run, together
 from monai_cmr_moco.segmentation.study import Known, label_study
@@ -97,8 +98,9 @@ def _segment(
         for sections, given in zip(studies, known, strict=True)
     )
     predictor = cache(load)  # settled labels need no network
-    with isolated_arithmetic(device):
-        return run(together(searches), lambda looks: predictor()(looks))
+    pixels = sum(section.image.numel() for sections in studies for section in sections if section.image is not None)
+    with isolated_arithmetic(device), cores_for(pixels) as cores:
+        return run(together(searches), lambda looks: predictor()(looks, cores))
 
 
 @dataclass(frozen=True)

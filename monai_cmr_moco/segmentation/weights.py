@@ -27,6 +27,7 @@ def bundle_name(task: Task) -> str:
     return f"{task if task == 'sa_rv' else image_name(task)}_seg"
 
 
+@cache
 def shipped_bundles() -> Path:
     """The folder of the bundles that come with the package: inside it when installed, beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]

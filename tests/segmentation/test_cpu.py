@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from monai_cmr_moco.segmentation import Segmenter
-from monai_cmr_moco.segmentation.cpu import map_on_cores
+from monai_cmr_moco.segmentation.cpu import cores_for, map_on_cores
 from tests.segmentation.planes import same, simulated
 
 
@@ -18,13 +18,20 @@ def four_threads():
 
 @pytest.mark.parametrize(("batches", "threads"), [(0, 4), (1, 4), (2, 2), (9, 1)])
 def test_batches_share_the_threads_and_keep_their_order(batches, threads):
-    results = map_on_cores(lambda batch: (batch, torch.get_num_threads()), range(batches))
+    results = map_on_cores(lambda batch: (batch, torch.get_num_threads()), range(batches), 4)
     assert results == [(batch, threads) for batch in range(batches)]
 
 
+@pytest.mark.parametrize(("pixels", "threads"), [(13 * 208 * 210, 1), (650 * 208 * 210, 4)])
+def test_only_a_large_job_keeps_the_threads_between_its_batches(pixels, threads):
+    with cores_for(pixels) as cores:
+        assert map_on_cores(lambda _: torch.get_num_threads(), range(2), cores) == [2, 2]
+        assert torch.get_num_threads() == threads
+
+
 def test_the_callers_thread_count_survives_even_a_failure():
-    with pytest.raises(ZeroDivisionError):
-        map_on_cores(lambda batch: 1 / batch, range(9))
+    with pytest.raises(ZeroDivisionError), cores_for(pixels=1) as cores:
+        map_on_cores(lambda batch: 1 / batch, range(9), cores)
     with ThreadPoolExecutor(1) as later:
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 4
 
