@@ -98,6 +98,7 @@ def steps(files: Files, output: Path) -> Iterator[tuple[str, float, Ways]]:
     for method, aligner in (("joint", transforms.JointAlignd()), ("ssd", transforms.MultiplanarAlignd())):
         ways = {"Python": partial(align, result.sections, method), "Transforms": partial(aligner, labelled)}
         yield f"Alignment, `{method}`", 0.02, ways
+    yield "Alignment, `nmi`", 0.02, {"Python": partial(align, result.sections, "nmi")}
 
     to_function = (
         transforms.LoadStudyd(),
@@ -138,7 +139,8 @@ def print_table(files: Files, output: Path, unit: float) -> None:
     print(f"\n{files.title}. Each cell has seconds, and then multiples of L.\n")
     print(f"| Step | Target in L | {' | '.join(INTERFACES)} |\n|---|---|{'---|' * len(INTERFACES)}")
     for name, target, ways in steps(files, output):
-        times = {way: seconds(work, files.repeats, output) for way, work in ways.items()}
+        repeats = files.repeats * (3 if target < 0.5 else 1)  # short steps vary more
+        times = {way: seconds(work, repeats, output) for way, work in ways.items()}
         cells = (f"{times[way]:.3g} ({times[way] / unit:.2g})" if way in times else "" for way in INTERFACES)
         print(f"| {name} | {target:g} | {' | '.join(cells)} |", flush=True)
 
