@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 Job = Callable[[], object]
 
@@ -29,7 +31,7 @@ def spare_core() -> Iterator[Callable[[Iterable[Job]], None]]:
     def hand_over(further: Iterable[Job]) -> None:
         for job in further:
             jobs[pool.submit(job) if threads > 1 else Future()] = job
-            torch.set_num_threads(max(1, threads - 1))
+            use_threads(max(1, threads - 1))
 
     try:
         yield hand_over
@@ -41,10 +43,15 @@ def spare_core() -> Iterator[Callable[[Iterable[Job]], None]]:
                 future.result()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # the count that was set last is also that of any later thread
+        use_threads(threads)
 
 
 def use_threads(count: int) -> None:
-    """Set the calling thread's share of torch's threads."""
+    """Set the calling thread's share. ``torch.set_num_threads`` would also set that of every thread to come."""
     torch.get_num_threads()  # a thread's first call takes over the process's count, which must not come later
-    torch.set_num_threads(count)
+    _openmp().limit(limits=count)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")

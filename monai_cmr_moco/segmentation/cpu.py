@@ -22,23 +22,20 @@ def cores_for(pixels: int) -> Iterator[int]:
     Small operations gain nothing from more, which would then spin on the cores that the batches need.
     """
     cores = torch.get_num_threads()
-    torch.set_num_threads(1 if pixels < _FEW_PIXELS else cores)
+    use_threads(1 if pixels < _FEW_PIXELS else cores)
     try:
         yield cores
     finally:
-        torch.set_num_threads(cores)
+        use_threads(cores)
 
 
 def map_on_cores(work: Callable[[T], R], batches: Sequence[T], cores: int) -> list[R]:
     """``work`` on each of ``batches``, side by side. Small convolutions share cores badly."""
-    workers, threads = min(cores, len(batches)), torch.get_num_threads()
+    workers = min(cores, len(batches))
     if workers <= 1:
         return [work(batch) for batch in batches]
-    try:
-        with ThreadPoolExecutor(workers, initializer=use_threads, initargs=(cores // workers,)) as pool:
-            return list(pool.map(work, batches))
-    finally:
-        torch.set_num_threads(threads)  # the count that was set last is also that of any later thread
+    with ThreadPoolExecutor(workers, initializer=use_threads, initargs=(cores // workers,)) as pool:
+        return list(pool.map(work, batches))
 
 
 def keep_freed_memory() -> None:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from monai_cmr_moco.core.devices import transfer
+from monai_cmr_moco.core.sharing import SharedSetting
 from monai_cmr_moco.core.views import VIEWS, View
 from monai_cmr_moco.segmentation.cpu import keep_freed_memory, map_on_cores
 from monai_cmr_moco.segmentation.detection import (
@@ -125,14 +126,20 @@ def _for_inference(network: FCN, device: torch.device, precision: str) -> Window
 @contextmanager
 def isolated_arithmetic(device: torch.device) -> Iterator[None]:
     """Suspends the caller's autocast, and any TF32 or bfloat16 in place of float32."""
+    with _exact_float32, torch.autocast(device.type, enabled=False):
+        yield
+
+
+@SharedSetting
+@contextmanager
+def _exact_float32() -> Iterator[None]:
     backends: Any = torch.backends
     operators = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
     callers = [operator.fp32_precision for operator in operators]
     try:
         for operator in operators:
             operator.fp32_precision = "ieee"
-        with torch.autocast(device.type, enabled=False):
-            yield
+        yield
     finally:
         for operator, precision in zip(operators, callers, strict=True):
             operator.fp32_precision = precision

@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import torch
 
 from monai_cmr_moco.segmentation import Segmenter
 from monai_cmr_moco.segmentation.cpu import cores_for, map_on_cores
+from monai_cmr_moco.segmentation.predictor import isolated_arithmetic
 from tests.segmentation.planes import same, simulated
 
 
@@ -34,6 +36,20 @@ def test_the_callers_thread_count_survives_even_a_failure():
         map_on_cores(lambda batch: 1 / batch, range(9), cores)
     with ThreadPoolExecutor(1) as later:
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 4
+
+
+def test_calls_that_overlap_leave_the_callers_settings(request):
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    first, second = ExitStack(), ExitStack()
+    for call in (first, second):
+        call.enter_context(isolated_arithmetic(torch.device("cpu")))
+    with cores_for(pixels=1), ThreadPoolExecutor(1) as meanwhile:
+        assert meanwhile.submit(torch.get_num_threads).result() == 4
+    first.close()
+    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    second.close()
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 def test_labels_do_not_depend_on_the_thread_count():
