@@ -103,7 +103,7 @@ def correct_locations(
     folder.create()
     if missing := planning.missing_bytes(locations, folder, settings.outputs):
         logger.warning(
-            "The outputs will not fit in %s, by about %.1f GB. Make room, or choose fewer outputs; "
+            "The outputs will not fit in %s, by about %.3g GB. Make room, or choose fewer outputs; "
             "if the disk fills up, the run stops and the same command resumes it.",
             folder.path,
             missing / 1e9,
@@ -116,7 +116,11 @@ def correct_locations(
         outcomes = execution.run_in_workers(locations, folder, settings, timeout or DEFAULT_TIMEOUT, workers)
     else:
         outcomes = execution.run_here(locations, folder, settings)
-    with closing(outcomes):  # which ends the workers, whatever interrupts the run
-        by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
+    try:
+        with closing(outcomes):  # which ends the workers, whatever interrupts the run
+            by_name = {row["study"]: row for row in (show_progress(outcomes, len(locations)) if progress else outcomes)}
+    except KeyboardInterrupt:
+        logger.warning("Interrupted. Finished studies are kept, and the same command resumes.")
+        raise
     summarize(folder.path, pages=not settings.shifts_only or (folder.path / PAGE).exists())
     return [by_name[location.name] for location in locations]

@@ -63,7 +63,8 @@ def test_an_interrupted_run_resumes_to_the_same_tables(cohort, undisturbed, tmp_
             wait_until(lambda goal=goal: finished(tmp_path) >= goal)
             [worker] = workers_of(psutil.Process(run.pid))
             run.send_signal(stop)
-            assert "Traceback" not in run.stderr.read()
+            assert "Traceback" not in (printed := run.stderr.read())
+        assert ("the same command resumes" in printed) == (stop == signal.SIGINT)
         assert run.returncode != 0
         wait_until(lambda worker=worker: gone(worker))
     assert finished(tmp_path) < 22
