@@ -14,6 +14,7 @@ from monai_cmr_moco.bundle.inferer import VentricleInferer
 from monai_cmr_moco.bundle.targets import TARGETS
 from monai_cmr_moco.bundle.workflow import path_of, users_error
 from monai_cmr_moco.core.errors import MocoError
+from monai_cmr_moco.segmentation.segmenter import choose_precision
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class LabellingEvaluator(Evaluator):
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset = dataset
         self.network = network.to(device)
+        choose_precision(inferer.precision, torch.device(device))  # a wrong one stops the run, not each study
         self.inferer = inferer
         self.target = TARGETS[inferer.view]
         self.output = path_of(output_dir) or Path()

@@ -38,12 +38,8 @@ class Segmenter:
     def __init__(
         self, bundles: Path | None = None, device: str | torch.device = "cpu", precision: Precision = "auto"
     ) -> None:
-        if precision not in PRECISIONS:
-            raise MocoError(f"There is no precision {precision!r}; choose from {', '.join(PRECISIONS)}.")
         self.device = torch.device(device)
-        if precision == "int8" and self.device != torch.device("cpu"):
-            raise MocoError("The precision int8 runs only on a CPU; choose the device cpu, or the precision auto.")
-        self.precision = _usual_precision(self.device) if precision == "auto" else precision
+        self.precision = choose_precision(precision, self.device)
         self._bundles = find_bundles(None if bundles is None else Path(bundles))
 
     @property
@@ -74,16 +70,27 @@ class Segmenter:
         return _load_predictor(_Networks(tuple(self.fingerprints.items()), self._bundles), self.device, self.precision)
 
 
-def segment_with(networks: Mapping[Task, nn.Module], sections: Sequence[Section]) -> list[Tensor]:
+def segment_with(
+    networks: Mapping[Task, nn.Module], sections: Sequence[Section], precision: Precision = "auto"
+) -> list[Tensor]:
     """As ``Segmenter.segment``, with ``networks`` as they are now in place of the shipped ones, and on their device."""
     device = next(next(iter(networks.values())).parameters()).device
     digests = tuple((task, weights_hash(network)) for task, network in networks.items())
-    load = partial(_load_predictor, _Networks(digests, find_bundles(None), networks), device, _usual_precision(device))
+    given = _Networks(digests, find_bundles(None), networks)
+    load = partial(_load_predictor, given, device, choose_precision(precision, device))
     return _segment(load, device, [sections], [None])[0]
 
 
-def _usual_precision(device: torch.device) -> str:
-    return "int8" if device == torch.device("cpu") else "float16" if device.type == "cuda" else "float32"
+def choose_precision(precision: Precision, device: torch.device) -> str:
+    """The number type that ``precision`` stands for on ``device``."""
+    is_cpu = device == torch.device("cpu")
+    if precision not in PRECISIONS:
+        raise MocoError(f"There is no precision {precision!r}; choose from {', '.join(PRECISIONS)}.")
+    if precision == "int8" and not is_cpu:
+        raise MocoError("The precision int8 runs only on a CPU; choose the device cpu, or the precision auto.")
+    if precision != "auto":
+        return precision
+    return "int8" if is_cpu else "float16" if device.type == "cuda" else "float32"
 
 
 @torch.no_grad()

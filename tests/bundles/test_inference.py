@@ -28,6 +28,17 @@ def test_a_bundle_writes_the_segmenters_labels_on_the_images_grid(labelled, tmp_
     np.testing.assert_array_equal(written.dataobj, left_ventricle(expected).permute(2, 3, 0, 1))
 
 
+def test_a_bundle_takes_the_chosen_precision(labelled, tmp_path):
+    study = labelled / "subject0"
+    run("sa_seg/inference.json", dataset_dir=study, output_dir=tmp_path, precision="float32")
+    images = [read_image(plane, range(3)) for plane in io.read_study(io.find_studies([study])[0]).of_view("sa")]
+    for precision in ("float32", "int8"):
+        labels = left_ventricle(torch.stack(Segmenter(precision=precision).segment(images))).permute(2, 3, 0, 1)
+        assert np.array_equal(voxels(tmp_path / "subject0" / "lv_sa.nii.gz"), labels) == (precision == "float32")
+    with refused("There is no precision 'int4'"):
+        run("sa_seg/inference.json", dataset_dir=study, output_dir=tmp_path, precision="int4")
+
+
 def test_loose_files_are_studies_and_a_bad_one_costs_one_sentence(labelled, tmp_path):
     (tmp_path / "in").mkdir()
     for name in ("a", "b", "c"):

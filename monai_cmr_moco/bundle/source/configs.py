@@ -59,11 +59,12 @@ def _network(task: Task, reader: Config) -> Config:
     steps.append(_make("transforms.pad.ZeroPadd", keys=["image", "label"], size=224, allow_missing_keys=True))
     return {
         "view": task,
+        "precision": "auto",
         "torch_device": "$checked_device(@device)",
         "network_def": _make("segmentation.FCN", **_for_right_ventricle(task)),
         "network": "$@network_def.to(@torch_device)",
         "preprocessing": {"_target_": "monai.transforms.Compose", "transforms": steps},
-        "inferer": _make("bundle.inferer.VentricleInferer", view="@view"),
+        "inferer": _make("bundle.inferer.VentricleInferer", view="@view", precision="@precision"),
     }
 
 
