@@ -23,9 +23,9 @@ _ACDC = "the stacks of 20 other ACDC subjects, with their experts' labels"
 _SUNNYBROOK = "model-labelled images of 6 other Sunnybrook subjects, {} at end-diastole and {} at end-systole"
 
 RELEASES: dict[Task, Release] = {
-    "sa": Release(_ACDC, (0.967, 0.890), (0.933, 0.904), (0.948, 0.821)),
+    "sa": Release(_ACDC, (0.967, 0.890), (0.933, 0.905), (0.948, 0.821)),
     "2ch": Release(_SUNNYBROOK.format(9, 6), (0.970, 0.897), (0.931, 0.922), (0.968, 0.825)),
-    "3ch": Release(_SUNNYBROOK.format(8, 4), (0.970, 0.912), (0.944, 0.919), (0.959, 0.821)),
-    "4ch": Release(_SUNNYBROOK.format(7, 6), (0.968, 0.891), (0.941, 0.921), (0.966, 0.846)),
-    "sa_rv": Release(_ACDC, (0.946,), (0.872,)),
+    "3ch": Release(_SUNNYBROOK.format(8, 4), (0.970, 0.912), (0.943, 0.917), (0.959, 0.821)),
+    "4ch": Release(_SUNNYBROOK.format(7, 6), (0.968, 0.892), (0.942, 0.922), (0.966, 0.846)),
+    "sa_rv": Release(_ACDC, (0.946,), (0.871,)),
 }
