@@ -1,6 +1,6 @@
 """The network in 8-bit integers, on ONNX Runtime. It needs no calibration, so it serves any weights.
 
-Features are bytes, with a step for each channel that comes from its batch normalisation (Nagel et al., ICCV 2019).
+Features are bytes, with a step for each channel that comes from its batch normalisation.
 """
 
 import os
@@ -38,8 +38,8 @@ class QuantizedMaps:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # they keep memory for each size of window
-        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
-        options.add_external_initializers(list(weights), values)
+        self._weights = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))  # lent to the session
+        options.add_external_initializers(list(weights), self._weights)
         self._session = onnxruntime.InferenceSession(GRAPH_FILE.read_bytes(), options, ["CPUExecutionProvider"])
 
     def __call__(self, images: Tensor, crops: Sequence[Window]) -> list[Tensor]:

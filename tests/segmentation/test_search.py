@@ -90,6 +90,14 @@ def test_a_slice_and_a_view_with_a_wrong_position_are_found_whole():
         assert dice([padded(truths[index]).roll(90, 2)], [labels[index]], BLOOD_POOL) > 0.93
 
 
+@pytest.mark.parametrize("extra", [110, 240], ids=["partly", "wholly"])
+def test_a_heart_outside_the_middle_of_the_images_is_found_whole(extra):
+    images, truths = map(few, simulated())
+    labels = segment([replace(image, image=functional.pad(image.pixels, (0, extra))) for image in images])
+    for value in (BLOOD_POOL, MYOCARDIUM):
+        assert dice([functional.pad(truth, (0, extra)) for truth in truths], labels, value) > 0.88
+
+
 def test_the_stack_tells_which_of_two_ventricles_is_the_heart():
     images, truths = map(few, simulated())
     view = images[-1].pixels
