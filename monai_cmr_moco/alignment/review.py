@@ -199,8 +199,8 @@ def _strayed(study: Signs) -> Tensor:
     """Contours do not bear out a lone slice's move along the axis: a label of the wrong size slides until it fits."""
     confirmed = study.mean_gaps < LIMITS.slice_median_gap_mm
     unchecked = study.far_out & (study.lengths > LIMITS.longest_unchecked_mm) & ~confirmed
-    far = (LIMITS.far_breaths * study.breath).clamp(min=LIMITS.longest_unchecked_mm)
-    slid = study.batch.short_axis & study.batch.has_cavity & (study.through > far)
+    far = torch.maximum(LIMITS.far_breaths * study.breath, LIMITS.longest_unchecked_mm * study.scale)
+    slid = study.slices & (study.through > far)
     return (unchecked | (slid & (slid.sum(1, keepdim=True) == 1))) & ~study.batch.stack_alone[:, None]
 
 
