@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import torch
@@ -145,9 +146,11 @@ def print_table(files: Files, output: Path, unit: float) -> None:
         print(f"| {name} | {target:g} | {' | '.join(cells)} |", flush=True)
 
     job = ["correct", next(iter(files.formats.values())), "-o", output, "--device", "cpu"]
-    torch_alone = seconds(partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True), files.repeats)
-    to_shifts = seconds(partial(peak_gigabytes, *job, "--outputs", "shifts"), files.repeats, output)
-    ratio = to_shifts / torch_alone
+    ours = partial(peak_gigabytes, *job, "--outputs", "shifts")
+    torch_alone = partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True)
+    # In pairs, because a shared machine's speed drifts.
+    pairs = [(seconds(ours, 1, output), seconds(torch_alone, 1)) for _ in range(5)]
+    to_shifts, ratio = median(own for own, _ in pairs), median(own / bare for own, bare in pairs)
     print(f"\nA new process to shifts: {to_shifts:.2f} s, {ratio:.2f} times `import torch` (target 1.6).")
     peaks = []
     to_all = seconds(lambda: peaks.append(peak_gigabytes(*job)), 1, output)
