@@ -11,7 +11,8 @@ class RegionParameters:
     least_confidence: float = 0.7  # true sections, even of the apex, rarely score lower
     likely: float = 0.8  # a right-heart view scores less, and a ventricle behind an artefact more
     sure: float = 0.9  # other organs rarely score higher
-    clear: float = 0.94  # a ventricle in a sound image scores 0.95 to 0.98; below this, a careful look pays
+    clear: float = 0.94  # below this, a careful look pays
+    sound: float = 0.95  # a ventricle in an image without artefacts scores from this to 0.98
     least_pool_share: float = 0.02  # of the area: a hypertrophic ventricle nearly empties in systole
     most_pool_share: float = 0.9  # a dilated one still has its myocardium
     settled_log_odds: float = 4  # what a label counts for beside a network's output: as much as a sure pixel

@@ -81,7 +81,8 @@ def find_in_view(planes: Sequence[Section], heart: Heart | None) -> Search[list[
     """The ventricle in one frame of a long-axis view, the only one of ``planes``. A stack may have shown the heart."""
     if heart:
         (found,) = yield from look_around(planes, heart.outline, heart.size)
-        if found.is_clear and heart.holds(found):
+        # Behind an artefact, one look can be clear by chance.
+        if found.is_convincing and found.confidence > REGIONS.sound and heart.holds(found):
             return [found]
     (found,) = yield from _find_quickly(planes, heart.size if heart else 0)
     if heart is None:

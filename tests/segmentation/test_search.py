@@ -138,6 +138,20 @@ def test_a_view_that_the_stack_points_to_takes_one_look():
     assert len(with_view) == len(stack_alone) + 1
 
 
+def test_a_view_that_is_only_just_clear_is_searched_in_full(monkeypatch):
+    def just_clear(*arguments):
+        found = yield from looking.look_around(*arguments)
+        return [replace(each, left=each.left and replace(each.left, confidence=0.945)) for each in found]
+
+    monkeypatch.setattr(search, "look_around", just_clear)
+    images = simulated()[0]
+    with network_inputs() as stack_alone:
+        segment(images[:10])
+    with network_inputs() as with_view:
+        segment([*images[:10], images[-1]])
+    assert len(with_view) > len(stack_alone) + 1
+
+
 def test_the_livers_dome_is_not_taken_for_the_ventricle_of_a_lone_view(data):
     path = data / "validation" / "4ch" / "scd3301_s5_1_ED.nii.gz"
     (image,), (truth,) = real_planes(path, "4ch"), real_planes(str(path).replace(".nii", "_label.nii"), "4ch")
