@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--outputs", default="default")
     arguments = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     with TemporaryDirectory() as scratch:
         cohort, calm, disturbed = (Path(scratch, name) for name in ("cohort", "calm", "disturbed"))
         write_cohort(cohort, arguments.count)
@@ -62,6 +63,8 @@ def main() -> None:
             with start(disturbed) as run:
                 done = next(done for done, _ in watch(run, disturbed) if done > third * arguments.count / 3)
                 run.send_signal(stop)
+            if (disturbed / f"study_{arguments.count - 1:05}").exists():
+                sys.exit(f"{stop.name} did not stop the run before its end.")
             print(f"{stop.name} after {done} studies.")
         start(disturbed).wait()
 

@@ -55,6 +55,15 @@ def test_bad_studies_cost_only_themselves(cohort, undisturbed):
     assert not (undisturbed / "s03").exists()
 
 
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would its children."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_an_interrupted_run_resumes_to_the_same_tables(cohort, undisturbed, tmp_path):
     command = [sys.executable, "-m", "monai_cmr_moco", "correct", cohort, "-o", tmp_path, "--outputs=shifts"]
     for stop in (signal.SIGINT, signal.SIGKILL):
